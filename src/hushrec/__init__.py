@@ -1,0 +1,1 @@
+"""A recommender that learns from ratings no server sees."""

@@ -1,0 +1,1 @@
+"""Cryptographic building blocks. They know numbers, not ratings."""

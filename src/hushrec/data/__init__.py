@@ -1,0 +1,1 @@
+"""Ratings, scales and catalogues, and reading them from files."""

@@ -1,0 +1,78 @@
+"""The one map between callers' ids and array positions."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushrec.errors import InputError
+
+Id = str | int
+
+
+def as_id(value: Id) -> str:
+    """Ids are text: the integer 7 means "7", and "007" is somebody else."""
+    if isinstance(value, str | Integral):
+        return str(value)
+    raise InputError(f"an id is text or a whole number, not {value!r}")
+
+
+class Ids:
+    """Distinct ids in a fixed order."""
+
+    def __init__(self, ids: Iterable[Id]) -> None:
+        self.ids = tuple(each if type(each) is str else as_id(each) for each in ids)
+        if len(set(self.ids)) != len(self.ids):
+            repeated = next(each for at, each in enumerate(self.ids) if self._position[each] != at)
+            raise InputError(f"the id {repeated!r} is listed twice; list each once")
+
+    @cached_property
+    def _position(self) -> dict[str, int]:
+        return {each: at for at, each in enumerate(self.ids)}
+
+    def positions(self, ids: Iterable[Id]) -> NDArray[np.intp]:
+        """The position of each id, or -1 for an unknown one. A lone string is one id."""
+        wanted = [ids] if isinstance(ids, str) else ids
+        return np.array([self._position.get(as_id(each), -1) for each in wanted], np.intp)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.ids)
+
+    def __getitem__(self, position: int) -> str:
+        return self.ids[position]
+
+    def __contains__(self, value: Id) -> bool:
+        return as_id(value) in self._position
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {len(self):,}>"
+
+
+class Catalogue(Ids):
+    """The public list of items, with their titles. Withdrawn items are never recommended."""
+
+    def __init__(
+        self,
+        ids: Iterable[Id],
+        titles: Mapping[str, str] | None = None,
+        withdrawn: Iterable[Id] = (),
+    ) -> None:
+        super().__init__(ids)
+        self.titles = {item: title for item, title in (titles or {}).items() if item in self}
+        self.withdrawn = frozenset(as_id(item) for item in withdrawn if item in self)
+
+    def title(self, item: Id) -> str:
+        """The item's title, or its id if it has none."""
+        return self.titles.get(as_id(item), as_id(item))
+
+    def extended(self, other: "Catalogue") -> "Catalogue":
+        """This catalogue, followed by the items that only `other` has."""
+        added = [item for item in other if item not in self]
+        return Catalogue(
+            [*self, *added], self.titles | other.titles, self.withdrawn | other.withdrawn
+        )

@@ -1,0 +1,1 @@
+"""The mathematics: learners, similarities and predictors. No cryptography."""

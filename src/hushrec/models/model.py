@@ -1,0 +1,208 @@
+"""A trained model: the verbs that every method shares. It holds no list of users."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from hushrec.data.catalogue import Catalogue, Id
+from hushrec.data.files import FilePath, replace_file
+from hushrec.data.profiles import Floats, Positions, Profiles, blocks
+from hushrec.data.scale import Scale
+from hushrec.errors import FormatError, InputError
+from hushrec.formats import Format
+from hushrec.models.learner import Figures, Learner, Shapes, State, check_setting, misfit
+from hushrec.models.registry import learner_named, settings_of
+
+Method = TypeVar("Method", bound=Learner)
+
+_SCORES_PER_BLOCK = 2_000_000
+
+
+@dataclass(frozen=True)
+class Recommendations:
+    """Items, best first; it unpacks as `items, scores`.
+
+    `fallback` marks a list that is not personal, because the model knows none of the ratings.
+    """
+
+    items: list[str]
+    scores: list[float]
+    fallback: bool = False
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        return iter((self.items, self.scores))
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Predicted ratings. `fallback` marks each that is only an average."""
+
+    values: Floats
+    fallback: NDArray[np.bool_]
+
+
+class Model(ABC, Generic[Method]):
+    """Scores items for anyone who shows it their ratings, with no retraining."""
+
+    def __init__(
+        self, learner: Method, figures: Figures, catalogue: Catalogue, parameters: State
+    ) -> None:
+        self.learner = learner
+        self.figures = figures
+        self.catalogue = catalogue
+        self.parameters = parameters
+        if problem := misfit(parameters, self.shapes()):
+            raise FormatError(f"malformed model: {problem}; train or fetch it again")
+
+    @abstractmethod
+    def shapes(self) -> Shapes:
+        """The arrays that `parameters` must hold."""
+
+    @abstractmethod
+    def scores(self, profiles: Profiles) -> Floats:
+        """Profiles × items, finite, higher is better. Empty profiles get what suits most people."""
+
+    @abstractmethod
+    def similarities(self, item: int) -> Floats:
+        """How alike each item is to this one; NaN where that is unknown."""
+
+    def estimates(self, profiles: Profiles, people: Positions, items: Positions) -> Predictions:
+        """The rating of `items[n]` by `profiles[people[n]]`, on the scale. Item -1 is unknown."""
+        raise InputError(f"{self.learner.name} ranks items and predicts no ratings; use recommend")
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return self.learner.needs_ratings
+
+    @property
+    def scale(self) -> Scale | None:
+        return self.figures.scale
+
+    def recommend(
+        self, ratings: Mapping[Any, float], n: int = 10, *, exclude: Iterable[Id] = ()
+    ) -> Recommendations:
+        """The `n` best items that are not rated, excluded or withdrawn; fewer if none are left."""
+        return next(self.recommend_each(self._profile(ratings), n, exclude=exclude))
+
+    def recommend_each(
+        self, profiles: Profiles, n: int = 10, *, exclude: Iterable[Id] = ()
+    ) -> Iterator[Recommendations]:
+        """One list for each profile, a block of people at a time."""
+        for batch, items, scores in self.best(profiles, n, exclude):
+            for count, row, values in zip(batch.counts, items, scores, strict=True):
+                yield self._listed(row, values, fallback=not count)
+
+    def best(
+        self, profiles: Profiles, n: int, exclude: Iterable[Id] = ()
+    ) -> Iterator[tuple[Profiles, Positions, Floats]]:
+        """Blocks of profiles, with their best items by position. A score of -inf is no item."""
+        barred = np.concatenate([self._withdrawn, self.catalogue.positions(exclude)])
+        for people in blocks(np.full(len(profiles), len(self.catalogue)), _SCORES_PER_BLOCK):
+            batch = profiles.take(people)
+            scores = self.scores(batch)
+            scores[batch.owners, batch.items] = -np.inf
+            scores[:, barred[barred >= 0]] = -np.inf
+            yield batch, *top(scores, n)
+
+    def predict(self, ratings: Mapping[Any, float], items: Iterable[Id]) -> Predictions:
+        """The ratings that someone with `ratings` would give to `items`."""
+        wanted = self.catalogue.positions(items)
+        return self.estimates(self._profile(ratings), np.zeros_like(wanted), wanted)
+
+    def similar_items(self, item: Id, n: int = 10) -> Recommendations:
+        """The `n` items most like `item`."""
+        position = int(self.catalogue.positions([item])[0])
+        if position < 0:
+            raise InputError(f"the model's catalogue has no item {item!r}")
+        alike = np.nan_to_num(self.similarities(position), nan=-np.inf)
+        alike[position] = alike[self._withdrawn] = -np.inf
+        items, scores = top(alike[None], n)
+        return self._listed(items[0], scores[0])
+
+    def withdraw(self, items: Iterable[Id]) -> "Model[Any]":
+        """A copy that never lists these items."""
+        own = self.catalogue
+        withdrawn = [*own.withdrawn, *([items] if isinstance(items, str) else items)]
+        return self.learner.model(
+            self.figures, Catalogue(own, own.titles, withdrawn), self.parameters
+        )
+
+    def save(self, path: FilePath) -> None:
+        replace_file(path, self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        return _MODEL.encode(
+            _StoredModel(
+                self.learner.name,
+                settings_of(self.learner),
+                self.figures,
+                self.catalogue.ids,
+                self.catalogue.titles,
+                sorted(self.catalogue.withdrawn),
+                self.parameters,
+            )
+        )
+
+    def __repr__(self) -> str:
+        return f"<model of {len(self.catalogue):,} items by {self.learner!r}>"
+
+    @cached_property
+    def _withdrawn(self) -> Positions:
+        return self.catalogue.positions(self.catalogue.withdrawn)
+
+    def _profile(self, ratings: Mapping[Any, float]) -> Profiles:
+        if not isinstance(ratings, Mapping):
+            raise InputError("a model knows no users; pass one person's ratings as {item: value}")
+        return Profiles.of_one(ratings, self.catalogue, self.scale)
+
+    def _listed(self, items: Positions, scores: Floats, fallback: bool = False) -> Recommendations:
+        listed = scores > -np.inf
+        ids = [self.catalogue[item] for item in items[listed].tolist()]
+        return Recommendations(ids, scores[listed].tolist(), fallback)
+
+
+def top(scores: Floats, n: int) -> tuple[Positions, Floats]:
+    """The positions and values of each row's `n` largest scores, best first."""
+    check_setting("n", n, 1, 10**9)
+    rest = max(scores.shape[1] - n, 0)
+    chosen = np.sort(np.argpartition(scores, rest, axis=1)[:, rest:], axis=1)
+    order = np.argsort(-np.take_along_axis(scores, chosen, 1), axis=1, kind="stable")
+    best = np.take_along_axis(chosen, order, 1)
+    return best, np.take_along_axis(scores, best, 1)
+
+
+class _StoredModel(msgspec.Struct):
+    model: str
+    settings: dict[str, Any]
+    figures: Figures
+    items: tuple[str, ...]
+    titles: dict[str, str]
+    withdrawn: list[str]
+    parameters: State
+
+
+_MODEL = Format("model", _StoredModel)
+
+
+def model_from_bytes(data: bytes) -> Model[Any]:
+    stored = _MODEL.decode(data)
+    if not 0 < stored.figures.items == len(stored.items):
+        raise FormatError("malformed model: its catalogue has the wrong size; use another copy")
+    try:
+        learner = learner_named(stored.model, stored.settings).prepare(stored.figures)
+        catalogue = Catalogue(stored.items, stored.titles, stored.withdrawn)
+    except InputError as error:
+        raise FormatError(f"malformed model: {error}") from None
+    return learner.model(stored.figures, catalogue, stored.parameters)
+
+
+def load(path: FilePath) -> Model[Any]:
+    """Read a model that `Model.save` wrote."""
+    return model_from_bytes(Path(path).read_bytes())

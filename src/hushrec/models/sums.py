@@ -1,0 +1,70 @@
+"""What a learner asks of a round, what devices put in, and what comes out."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from hushrec.data.profiles import Floats, Positions
+
+
+class Step(msgspec.Struct, frozen=True, kw_only=True):
+    """One sum. Each device's vector is `rows` × `width` values, row by row, then `tail` more.
+
+    A vector longer than `bound` (Euclidean norm) is scaled down to it. Values are then cut
+    toward zero to a grid of `bound / 2**precision`; the protocol may give up three of those
+    bits to halve the upload. `share` is the step's part of the privacy budget.
+    """
+
+    rows: int
+    width: int
+    tail: int = 0
+    share: float = 0.0
+    bound: float = 1.0
+    precision: int = 14
+
+    @property
+    def length(self) -> int:
+        return self.rows * self.width + self.tail
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """A batch of devices' vectors, without their zero rows.
+
+    Device d has `values[starts[d]:starts[d + 1]]` in the rows `rows[starts[d]:starts[d + 1]]`,
+    which rise strictly, and `tail[d]` at the end.
+    """
+
+    starts: Positions
+    rows: Positions
+    values: Floats
+    tail: Floats
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def added(self, step: Step) -> Floats:
+        """The sum of the vectors, in the clear."""
+        from scipy.sparse import csc_array
+
+        entries = len(self.rows)
+        placement = csc_array(
+            (np.ones(entries), self.rows, np.arange(entries + 1)), shape=(step.rows, entries)
+        )
+        return np.concatenate([(placement @ self.values).ravel(), self.tail.sum(0, np.float64)])
+
+
+@dataclass(frozen=True, eq=False)
+class Total:
+    """The sum over `cohort` devices. Each value carries Gaussian noise of deviation `noise`."""
+
+    rows: Floats
+    tail: Floats
+    cohort: int
+    noise: float
+
+    @classmethod
+    def of(cls, step: Step, vector: Floats, cohort: int, noise: float = 0.0) -> "Total":
+        split = step.rows * step.width
+        return cls(vector[:split].reshape(step.rows, step.width), vector[split:], cohort, noise)

@@ -1,0 +1,1 @@
+"""The two-company protocols, as message in, message out."""

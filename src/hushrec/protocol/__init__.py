@@ -1,0 +1,1 @@
+"""Plans, secure sums and budgets; the roles as message in, message out."""

@@ -1,0 +1,1 @@
+"""HTTP, storage, clocks and pages around the roles of the servers."""
