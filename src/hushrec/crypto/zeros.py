@@ -1,0 +1,123 @@
+"""Paillier encryptions of zero, which are what makes a ciphertext random."""
+
+import os
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from weakref import WeakSet
+
+import gmpy2
+import numpy as np
+from gmpy2 import mpz
+
+from hushrec.crypto.integers import on_all_cores, random_unit
+
+_BLOCKS = 8
+_MAX_TEETH = 12
+
+
+class UniformZeros:
+    """r^n for uniform r: these hide a ciphertext's history even from the key's owner."""
+
+    def __init__(self, n: mpz) -> None:
+        self._n = n
+        self._pool: deque[mpz] = deque()
+        _POOLS.add(self)
+
+    def __len__(self) -> int:
+        return len(self._pool)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy must not hand out the same zeros.
+        return UniformZeros, (self._n,)
+
+    def prepare(self, count: int) -> None:
+        """Fill the pool up to `count`."""
+        self._pool.extend(self._compute(count - len(self)))
+
+    def take(self, count: int) -> list[mpz]:
+        taken: list[mpz] = []
+        with suppress(IndexError):
+            while len(taken) < count:
+                taken.append(self._pool.popleft())
+        return taken + self._compute(count - len(taken))
+
+    def _compute(self, count: int) -> list[mpz]:
+        n, square = self._n, self._n**2
+        return on_all_cores(lambda _: gmpy2.powmod(random_unit(n), n, square), range(count))
+
+
+class FixedBaseZeros:
+    """Damgård–Jurik–Nielsen zeros: (−x²)^(n·a), with x fixed and a fresh a half as long as n.
+
+    Powers come from a Lim–Lee comb, whose table grows with use. The moduli are n², or p² and q².
+    """
+
+    def __init__(self, n: mpz, moduli: Sequence[mpz]) -> None:
+        self._n, self._moduli = n, moduli
+        self._bits = (n.bit_length() + 1) // 2
+        self._served = 0
+        self._combs: list[_Comb] = []
+
+    def prepare(self, count: int) -> list["_Comb"]:
+        """Build the tables that suit `count` encryptions, unless those at hand are near enough."""
+
+        def cost(teeth: int) -> float:
+            return (_BLOCKS << teeth) + count * self._bits / teeth
+
+        teeth, combs = min(range(2, _MAX_TEETH + 1), key=cost), self._combs
+        if not combs or combs[0].teeth < teeth - (teeth < _MAX_TEETH):
+            base = -(random_unit(self._n) ** 2) % self._n
+            self._combs = combs = [
+                _Comb(gmpy2.powmod(base, self._n, modulus), modulus, self._bits, teeth)
+                for modulus in self._moduli
+            ]
+        return combs
+
+    def take(self, count: int) -> list[list[mpz]]:
+        """Each zero as its residues."""
+        self._served += count
+        combs = self.prepare(self._served)
+        return [
+            [comb.power(digits) for comb in combs] for digits in map(_digits, [combs[0]] * count)
+        ]
+
+
+class _Comb:
+    def __init__(self, base: mpz, modulus: mpz, bits: int, teeth: int) -> None:
+        self.teeth, self._modulus = teeth, modulus
+        self.steps = -(-bits // (teeth * _BLOCKS))
+        self._tables: list[list[mpz]] = []
+        for _ in range(_BLOCKS):
+            table = [mpz(1)]
+            for _ in range(teeth):
+                table += [entry * base % modulus for entry in table]
+                base = gmpy2.powmod(base, 1 << self.steps, modulus)
+            self._tables.append(table)
+
+    def power(self, digits: list[list[int]]) -> mpz:
+        """The power whose exponent has bit t of digits[-1 - s][b] at place (b·teeth + t)·steps + s."""
+        result, modulus = mpz(1), self._modulus
+        for row in digits:
+            result = result * result % modulus
+            for table, digit in zip(self._tables, row, strict=True):
+                result = result * table[digit] % modulus
+        return result
+
+
+def _digits(comb: _Comb) -> list[list[int]]:
+    """A uniform exponent, in the order in which the comb reads it."""
+    words = np.frombuffer(os.urandom(2 * comb.steps * _BLOCKS), np.uint16)
+    digits: list[list[int]] = (words % (1 << comb.teeth)).reshape(-1, _BLOCKS).tolist()
+    return digits
+
+
+def _empty_pools() -> None:
+    for zeros in _POOLS:
+        zeros._pool.clear()
+
+
+_POOLS: WeakSet[UniformZeros] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_empty_pools)
