@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, final
 
 import gmpy2
 from gmpy2 import mpz
 from numpy.typing import ArrayLike, NDArray
 
+from hushrec.crypto.common import Arithmetic
 from hushrec.crypto.integers import join
-from hushrec.crypto.packing import Layout, grid_bound, magnitude, to_grid
+from hushrec.crypto.packing import Layout, grid_bound, magnitude, spread_over, to_grid
 from hushrec.errors import FormatError, InputError
 from hushrec.formats import Format
 
@@ -20,13 +21,12 @@ if TYPE_CHECKING:
 _VECTOR = Format("paillier-vector", tuple[bytes, Layout, bytes])
 
 
-class EncryptedVector:
+@final
+class EncryptedVector(Arithmetic):
     """Raw ciphertexts, their layout, and a bound in grid steps on the size of every value.
 
     The bound may depend on secret factors, so it is never exported: a reader declares its own.
     """
-
-    __array_ufunc__ = None  # NumPy operands defer to the operators below.
 
     def __init__(
         self,
@@ -63,32 +63,19 @@ class EncryptedVector:
         if isinstance(other, EncryptedVector):
             self.require_like(other)
             return self._derive(self._times(other.numbers), self.bound + other.bound)
-        steps = self._broadcast(to_grid(other, self.layout.fraction_bits))
+        steps = spread_over(to_grid(other, self.layout.fraction_bits), len(self))
         numbers = self.key.shift(self.numbers, self.layout.pack(steps))
         return self._derive(numbers, self.bound + magnitude(steps))
 
-    __radd__ = __add__
-
-    def __neg__(self) -> EncryptedVector:
-        return self * -1
-
-    def __sub__(self, other: EncryptedVector | ArrayLike) -> EncryptedVector:
-        return self + -other if isinstance(other, EncryptedVector) else -(-self + other)
-
-    def __rsub__(self, other: ArrayLike) -> EncryptedVector:
-        return -self + other
-
     def __mul__(self, factor: ArrayLike) -> EncryptedVector:
         return self.scaled(factor)
-
-    __rmul__ = __mul__
 
     def scaled(self, factor: ArrayLike, fraction_bits: int = 0) -> EncryptedVector:
         """Times one number or, if unpacked, one for each value. Fraction bits add up."""
         steps, old = to_grid(factor, fraction_bits), self.layout
         if len(steps) != 1:
             self.require_unpacked()
-        powers = self._broadcast(steps)[: old.count]
+        powers = spread_over(steps, len(self))[: old.count]
         layout = Layout(old.length, old.width, old.slots, old.fraction_bits + fraction_bits)
         layout.require_room(bound := self.bound * magnitude(steps))
         numbers = [
@@ -164,11 +151,6 @@ class EncryptedVector:
     def require_unpacked(self) -> None:
         if self.layout.slots > 1:
             raise InputError("packed values cannot be treated one by one; use encrypt_each")
-
-    def _broadcast(self, steps: NDArray[Any]) -> NDArray[Any]:
-        if len(steps) not in (1, len(self)):
-            raise InputError(f"expected one value or {len(self)}, found {len(steps)}")
-        return steps.repeat(len(self)) if len(steps) == 1 else steps
 
     def _times(self, numbers: Sequence[mpz]) -> list[mpz]:
         square = self.key.square

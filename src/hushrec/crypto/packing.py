@@ -59,6 +59,13 @@ def within(values: ArrayLike, bound: int, fraction_bits: int = 0) -> NDArray[Any
     return steps
 
 
+def spread_over(steps: NDArray[Any], length: int) -> NDArray[Any]:
+    """One step for each of `length` values, given that many or a single one."""
+    if len(steps) not in (1, length):
+        raise InputError(f"expected one value or {length}, found {len(steps)}")
+    return steps.repeat(length) if len(steps) == 1 else steps
+
+
 def _scale(fraction_bits: int) -> int:
     if not 0 <= fraction_bits <= MAX_FRACTION_BITS:
         raise InputError(f"fraction_bits must be between 0 and {MAX_FRACTION_BITS}")

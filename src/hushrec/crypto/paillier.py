@@ -1,6 +1,5 @@
 """Paillier's cryptosystem with g = n + 1: E(m) = (1 + m·n) · r^n mod n²."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
@@ -10,12 +9,13 @@ import gmpy2
 from gmpy2 import mpz
 from numpy.typing import ArrayLike, NDArray
 
+from hushrec.crypto.common import NamedKey
 from hushrec.crypto.encrypted import EncryptedVector
 from hushrec.crypto.integers import as_bytes, on_all_cores, product, split
 from hushrec.crypto.packing import Layout, grid_bound, within
 from hushrec.crypto.primes import blum_primes
 from hushrec.crypto.zeros import FixedBaseZeros, UniformZeros
-from hushrec.errors import FormatError, InputError, WrongKeyError
+from hushrec.errors import FormatError, InputError
 from hushrec.formats import Format
 
 __all__ = ["DEFAULT_BITS", "EncryptedVector", "PrivateKey", "PublicKey", "check_key_bits"]
@@ -79,7 +79,7 @@ class _Encryptor(ABC):
     def _from_residues(self, residues: list[mpz]) -> mpz: ...
 
 
-class PublicKey(_Encryptor):
+class PublicKey(NamedKey, _Encryptor):
     """A modulus n. `toy` skips every check, for published test vectors."""
 
     def __init__(self, n: int | mpz, *, toy: bool = False) -> None:
@@ -88,19 +88,10 @@ class PublicKey(_Encryptor):
         if not toy:
             _check_modulus(self.n)
         self.square = self.n**2
-        self.id = hashlib.sha256(b"hushrec/paillier" + as_bytes(self.n)).digest()[:16]
+        super().__init__("paillier", as_bytes(self.n))
         self.public = self
         self.zeros = UniformZeros(self.n)
         self._fixed_base = FixedBaseZeros(self.n, [self.square])
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, PublicKey) and self.n == other.n
-
-    def __hash__(self) -> int:
-        return hash(self.id)
-
-    def __repr__(self) -> str:
-        return f"<Paillier key {self.id.hex()}, {self.bits} bits>"
 
     def to_bytes(self) -> bytes:
         return _PUBLIC.encode(as_bytes(self.n))
@@ -108,12 +99,6 @@ class PublicKey(_Encryptor):
     @staticmethod
     def from_bytes(data: bytes) -> "PublicKey":
         return _known_key(mpz.from_bytes(_PUBLIC.decode(data), "big"))
-
-    def require_id(self, key_id: bytes) -> None:
-        if key_id != self.id:
-            raise WrongKeyError(
-                f"this was made for key {key_id[:16].hex()}, not {self.id.hex()}; use that key"
-            )
 
     def shift(self, ciphertexts: Sequence[mpz], plaintexts: Sequence[mpz]) -> list[mpz]:
         """Add a plaintext to each raw ciphertext."""

@@ -97,7 +97,7 @@ class _Comb:
             self._tables.append(table)
 
     def power(self, digits: list[list[int]]) -> mpz:
-        """The power whose exponent has bit t of digits[-1 - s][b] at place (b·teeth + t)·steps + s."""
+        """Bit t of digits[-1 - s][b] is bit (b·teeth + t)·steps + s of the exponent."""
         result, modulus = mpz(1), self._modulus
         for row in digits:
             result = result * result % modulus

@@ -1,0 +1,141 @@
+"""Groups of prime order, written additively, and small discrete logarithms in them."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from functools import cached_property
+from threading import Lock
+from typing import Any
+
+from coincurve import PublicKey
+
+from hushrec.crypto.packing import OutOfRangeError
+from hushrec.errors import FormatError
+
+Point = Any
+
+MAX_LOGARITHM = 1 << 36
+_MAX_REACH = 1 << 17
+
+
+class Group(ABC):
+    name: str
+    order: int
+    point_size: int
+
+    @abstractmethod
+    def base(self, scalar: int) -> Point:
+        """scalar · G."""
+
+    @abstractmethod
+    def times(self, point: Point, scalar: int) -> Point: ...
+
+    @abstractmethod
+    def sum(self, *points: Point) -> Point: ...
+
+    @abstractmethod
+    def encode(self, point: Point) -> bytes: ...
+
+    @abstractmethod
+    def decode(self, data: bytes) -> Point:
+        """Raises ValueError for bytes that are no element of the group."""
+
+    def message(self, value: int) -> Point:
+        """The point that stands for a value. The thesis allows it a generator of its own."""
+        return self.base(value)
+
+    def weighted_sum(self, points: Iterable[Point], weights: Iterable[int]) -> Point:
+        return self.sum(*(self.times(*term) for term in zip(points, weights, strict=True)))
+
+    def join(self, points: Iterable[Point]) -> bytes:
+        return b"".join(map(self.encode, points))
+
+    def split(self, data: bytes, count: int) -> list[Point]:
+        size = self.point_size
+        if len(data) != count * size:
+            raise FormatError(f"malformed message: {len(data)} bytes for {count} points; resend it")
+        try:
+            return [self.decode(data[at : at + size]) for at in range(0, len(data), size)]
+        except ValueError:
+            raise FormatError("malformed message: a point is not in the group; resend it") from None
+
+    @cached_property
+    def logarithms(self) -> "Logarithms":
+        return Logarithms(self)
+
+
+class Logarithms:
+    """Baby-step giant-step, outward from zero. The table is kept, and grows as searches repay it."""
+
+    def __init__(self, group: Group) -> None:
+        self._group, self._lock = group, Lock()
+        self._table = {group.encode(group.message(0)): 0}
+        self._reach = self._giant_steps = 0
+        self._strides = group.message(-1), group.message(1)
+
+    def find(self, points: Iterable[Point], bound: int) -> list[int]:
+        """The value within ±bound that each point stands for. Stops at the first that has none."""
+        values = []
+        for point in points:
+            with self._lock:
+                wanted = min(max(math.isqrt(bound), self._giant_steps // 2), bound, _MAX_REACH)
+                if wanted > self._reach:
+                    self._grow(min(max(wanted, self._reach * 5 // 4), _MAX_REACH))
+                values.append(self._search(point, bound))
+        return values
+
+    def _grow(self, reach: int) -> None:
+        group = self._group
+        for sign in (1, -1):
+            point, step = group.message(sign * self._reach), group.message(sign)
+            for size in range(self._reach + 1, reach + 1):
+                point = group.sum(point, step)
+                self._table.setdefault(group.encode(point), sign * size)
+        self._reach = reach
+        self._strides = group.message(-2 * reach - 1), group.message(2 * reach + 1)
+
+    def _search(self, point: Point, bound: int) -> int:
+        group, (down, up) = self._group, self._strides
+        lowered = raised = point
+        for offset in range(0, bound + self._reach + 1, 2 * self._reach + 1):
+            for centre, moved in ((offset, lowered), (-offset, raised)):
+                near = self._table.get(group.encode(moved))
+                if near is not None and abs(centre + near) <= bound:
+                    return centre + near
+            lowered, raised = group.sum(lowered, down), group.sum(raised, up)
+            self._giant_steps += 2
+        raise OutOfRangeError
+
+
+class _Secp256k1(Group):
+    """libsecp256k1 has no value for the identity, so here it is None, sent as zero bytes."""
+
+    name = "secp256k1"
+    order = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
+    point_size = 33
+
+    def base(self, scalar: int) -> Point:
+        scalar %= self.order
+        return PublicKey.from_valid_secret(scalar.to_bytes(32, "big")) if scalar else None
+
+    def times(self, point: Point, scalar: int) -> Point:
+        scalar %= self.order
+        return point.multiply(scalar.to_bytes(32, "big")) if point is not None and scalar else None
+
+    def sum(self, *points: Point) -> Point:
+        terms = [point for point in points if point is not None]
+        if len(terms) < 2:
+            return terms[0] if terms else None
+        try:
+            return PublicKey.combine_keys(terms)
+        except ValueError:  # The terms cancel.
+            return None
+
+    def encode(self, point: Point) -> bytes:
+        return bytes(self.point_size) if point is None else point.format()
+
+    def decode(self, data: bytes) -> Point:
+        return PublicKey(data) if any(data) else None
+
+
+SECP256K1: Group = _Secp256k1()
