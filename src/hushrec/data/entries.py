@@ -1,0 +1,122 @@
+"""From a table's rows to one value for each user and item."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hushrec.data.profiles import Positions, Profiles
+from hushrec.data.table import Table, counted, distinct, option, shown
+from hushrec.data.times import seconds
+from hushrec.data.values import Values
+
+# Cells that other software has already ruined, and what to do about each.
+_RUINED = {
+    r"^\d[.,]\d+E\+\d\d$": "was rounded by a spreadsheet; export the column as text",
+    r"^#(N/A|REF!|NAME\?|VALUE!)$": "is a spreadsheet's error; mend or remove the row",
+    r"\n.*[,;|\t\x1f].*[,;|\t\x1f]": "runs over several rows; close its quotation mark",
+    r"^$": "is empty; fill it in or remove the row",
+}
+
+
+def id_texts(table: Table, column: int, role: str) -> pl.Series:
+    """A column of ids as text."""
+    cells = table.filled(column, role)
+    if cells.dtype.is_float():
+        exact = 2.0 ** (24 if cells.dtype == pl.Float32 else 53)
+        if len(rows := ((cells % 1 != 0) | (cells.abs() > exact)).arg_true()):
+            raise table.error(
+                f"the {role} {cells[rows[0]]} is missing or not an exact whole number; "
+                f"store ids as text, or name another column with {option(f'{role}_column')}",
+                rows[0],
+            )
+        cells = cells.cast(pl.Int64)
+    try:
+        return cells.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        raise table.error(f"{table.label(column)} cannot be ids; store them as text") from None
+
+
+def read_ids(table: Table, column: int, role: str) -> tuple[list[str], Positions]:
+    """The different ids in their fixed order, and each row's position among them."""
+    if table.shape:
+        return [str(at) for at in range(table.shape[column])], table[column].to_numpy()
+    ids, codes = distinct(id_texts(table, column, role))
+    for pattern, problem in _RUINED.items():
+        if (ruined := ids.str.contains(pattern)).any():
+            row = int(ruined.to_numpy()[codes].argmax())
+            raise table.error(f"the {role} {shown(ids[int(codes[row])])} {problem}", row)
+    order = id_order(ids)
+    return ids.gather(order).to_list(), np.argsort(order).astype(np.int32)[codes]
+
+
+def id_order(ids: pl.Series) -> NDArray[np.uint32]:
+    """Numbers by size and then text by code point, so that the order of rows plays no part."""
+    text = pl.col("id")
+    digits = pl.when(text.str.contains("^[0-9]+$")).then(text.str.len_bytes())
+    order = ids.to_frame("id").select(pl.arg_sort_by(digits, text, nulls_last=True))
+    return order.to_series().to_numpy()
+
+
+def merged(
+    values: Values, people: Positions, items: Positions, shape: tuple[int, int], *, plays: bool
+) -> tuple[Profiles, list[str]]:
+    """Plays of the same pair add up, and its latest rating wins. Notes say what was merged."""
+    pairs = people.astype(np.int64) * shape[1] + items
+    rows = np.argsort(pairs)
+    pairs = pairs[rows]
+    first = np.concatenate([[True], pairs[1:] != pairs[:-1]])
+    numbers, notes = values.numbers[rows], []
+    if repeats := len(first) - int(first.sum()):
+        if plays:
+            numbers, rule = np.add.reduceat(numbers, np.flatnonzero(first)), "their plays add up"
+        else:
+            shared = ~(first & np.append(first[1:], True))
+            numbers[first & shared] = _latest(values, pairs[shared], rows[shared])
+            timed = values.columns.time is not None
+            numbers, rule = numbers[first], f"the {'latest by time' if timed else 'last'} wins"
+        pairs, rows = pairs[first], rows[first]
+        notes.append(f"Merged {counted(repeats, 'row')} repeating a user and item: {rule}.")
+    starts = np.searchsorted(pairs, np.arange(shape[0] + 1) * shape[1])
+    profiles = Profiles(starts, items[rows].astype(np.int32, copy=False), numbers, shape[1])
+    if plays and (zeros := int((numbers == 0).sum())):
+        profiles = profiles.keep(numbers > 0)
+        notes.append(f"Left out {counted(zeros, 'pair')} with zero plays.")
+    return profiles, notes
+
+
+def _latest(values: Values, pairs: Positions, rows: Positions) -> NDArray[np.float64]:
+    """The winning rating of each repeated pair, in the order of the pairs."""
+    table, column = values.table, values.columns.time
+    rivals = pl.DataFrame({"pair": pairs, "row": rows, "value": values.numbers[rows]})
+
+    def winners(times: pl.Series | None) -> pl.DataFrame:
+        ordered = rivals.with_columns(time=times).sort("pair", "time", "row")
+        return ordered.filter(pl.col("pair").is_last_distinct())
+
+    disputed = rivals.select(pl.col("value").n_unique().over("pair") > 1).to_series()
+    if column is None or not disputed.any():
+        return winners(None)["value"].to_numpy()
+
+    cells = table[column]
+    readings = [seconds(cells.gather(rows), day_first) for day_first in (True, False)]
+    if not readings[0].equals(readings[1]):
+        # Any date in the file, such as 25/03/2024, may show which comes first.
+        spellings = cells.unique()
+        unread = [seconds(spellings, day_first).null_count() for day_first in (True, False)]
+        readings = [times for times, n in zip(readings, unread, strict=True) if n == min(unread)]
+
+    def refuse(suspects: pl.Series, problem: str) -> None:
+        if len(suspects):
+            row = int(suspects.sort()[0])
+            time = "an empty time" if cells[row] is None else f"the time {shown(cells[row])}"
+            raise table.error(
+                f"{time} must decide between two ratings of one item, but {problem}; "
+                "write times like 2024-03-25 14:30, or remove the older rating",
+                row,
+            )
+
+    refuse(rivals["row"].filter(disputed & readings[0].is_null()), "cannot be read")
+    outcomes = [winners(times) for times in readings]
+    differing = outcomes[0]["value"] != outcomes[-1]["value"]
+    refuse(outcomes[0]["row"].filter(differing), "may start with the day or the month")
+    return outcomes[0]["value"].to_numpy()

@@ -1,0 +1,95 @@
+"""Cells from any source, before anything is known of what they mean."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hushrec.errors import InputError
+
+
+def option(name: str) -> str:
+    """An option as both the command line and Python spell it."""
+    return f"--{name.replace('_', '-')} ({name}=)"
+
+
+def shown(cell: object) -> str:
+    """A cell for a message: quoted, short and with no control characters."""
+    text = str(cell)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def distinct(cells: pl.Series) -> tuple[pl.Series, NDArray[np.uint32]]:
+    """A column's different texts, and each cell's position among them. No cell may be empty."""
+    categories = pl.Categories.random()
+    coded = cells.cast(pl.String).cast(pl.Categorical(categories))
+    # Parallel coding may leave gaps between codes.
+    present = coded.unique()
+    position = np.zeros(int(present.to_physical().to_numpy().max()) + 1, np.uint32)
+    position[present.to_physical().to_numpy()] = np.arange(len(present))
+    return present.cast(pl.String), position[coded.to_physical().to_numpy()]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows of cells, and the line (or row) of the source on which each one starts.
+
+    Text that is `localised` may spell numbers the way of any country. A sparse matrix has a
+    `shape`, because its empty rows and columns are users and items too.
+    """
+
+    source: str
+    cells: pl.DataFrame
+    header: tuple[str, ...] | None
+    lines: pl.Series
+    notes: tuple[str, ...]
+    unit: str = "line"
+    localised: bool = False
+    shape: tuple[int, int] | None = None
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, column: int) -> pl.Series:
+        return self.cells.to_series(column)
+
+    def label(self, column: int) -> str:
+        name = self.header[column] if self.header else ""
+        return f"column {column + 1}" + (f" ({shown(name)})" if name else "")
+
+    def error(self, problem: str, row: int | None = None) -> InputError:
+        place = "" if row is None else f", {self.unit} {self.lines[int(row)]}"
+        return InputError(f"{self.source}{place}: {problem}")
+
+    def filled(self, column: int, what: str) -> pl.Series:
+        """A column in which every row must have a cell."""
+        cells = self[column]
+        if cells.dtype.is_nested() or cells.dtype == pl.Object:
+            raise self.error(f"{self.label(column)} must hold one plain {what} in each row")
+        if cells.has_nulls():
+            rows = cells.is_null().arg_true()
+            others = f", as in {counted(len(rows) - 1, 'other row')}" if len(rows) > 1 else ""
+            raise self.error(
+                f"the {what} in {self.label(column)} is missing{others}; "
+                "fill it in or remove the row",
+                rows[0],
+            )
+        return cells
+
+    def keep(self, rows: pl.Series) -> Self:
+        return replace(self, cells=self.cells.filter(rows), lines=self.lines.filter(rows))
+
+    def skip(self, rows: pl.Series, what: str) -> Self:
+        """Leave out some rows, and note which."""
+        lines = self.lines.filter(rows)
+        if lines.is_empty():
+            return self
+        listed = ", ".join(map(str, lines[:5])) + (", ..." if len(lines) > 5 else "")
+        note = f"Skipped {counted(len(lines), what)} ({self.unit} {listed})."
+        return replace(self.keep(~rows.fill_null(False)), notes=(*self.notes, note))
