@@ -1,0 +1,163 @@
+"""Neighbour methods that follow each new or changed rating (van Duijnhoven 2003, chapter 2)."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from hushrec.data.catalogue import Catalogue, Id, Ids, as_id
+from hushrec.data.profiles import Floats, Positions, Profiles, blocks
+from hushrec.data.ratings import Ratings
+from hushrec.data.scale import checked_value
+from hushrec.errors import InputError
+from hushrec.models.averages import Averages
+from hushrec.models.item_knn import ItemKNN
+from hushrec.models.learner import Figures
+from hushrec.models.model import Model, Predictions
+from hushrec.models.neighbourhood import VALUES_PER_BLOCK, scale_of
+from hushrec.models.pairs import pair_sums
+from hushrec.models.user_knn import UserKNN
+
+_MOST_SUMS = 2**29
+
+
+class Online:
+    """Keeps the similarity's sums for every pair of users, or of items, in the clear.
+
+    A rating changes only the terms that it enters, directly or through a mean. Answers are
+    closed from the sums when they are read, and equal those of a refit on `ratings`.
+    """
+
+    def __init__(self, learner: UserKNN | ItemKNN, ratings: Ratings) -> None:
+        if learner.baselines:
+            raise InputError(
+                "each rating moves every baseline, so they cannot be updated online; "
+                "turn baselines off, or refit"
+            )
+        self.ratings = ratings
+        self._settings = learner
+        self._scale = scale_of(self._figures())
+        self._measure = self._learner().measure(self._scale)
+        self._inputs = self._compared(ratings)
+        self._sums = self._empty_sums(len(self._inputs))
+        count = len(self._inputs)
+        for rows in blocks(np.full(count, count), VALUES_PER_BLOCK):
+            self._sums[:, :, rows] = pair_sums(self._measure, self._inputs.take(rows), self._inputs)
+        self._item_model: Model[ItemKNN] | None = None
+
+    def rate(self, user: Id, item: Id, value: float) -> None:
+        """Record a new or changed rating. The user and the item may be new as well."""
+        ratings = _with_rating(self.ratings, as_id(user), as_id(item), value)
+        inputs = self._compared(ratings)
+        if len(inputs) > len(self._inputs):
+            grown = self._empty_sums(len(inputs))
+            grown[:, :-1, :-1] = self._sums
+            self._sums = grown
+        before = _padded(self._inputs, len(inputs), inputs.item_count)
+        changed = _changed(before, inputs)
+        rows, columns = np.unique(inputs.owners[changed]), np.unique(inputs.items[changed])
+        self._add(before, rows, columns, -1)
+        self._add(inputs, rows, columns, +1)
+        self.ratings, self._inputs, self._item_model = ratings, inputs, None
+
+    def similarity(self, first: Id, second: Id) -> float:
+        """Between two users or two items, before thresholds; NaN if they have none."""
+        between_items = isinstance(self._settings, ItemKNN)
+        ids = self.ratings.catalogue if between_items else self.ratings.users
+        one, other = ids.positions([first, second])
+        if min(one, other) < 0:
+            return np.nan
+        return float(self._measure.close(self._sums[:, [one], other])[0])
+
+    def predict(self, user: Id, items: Iterable[Id]) -> Predictions:
+        """The ratings that a user would give to `items`."""
+        learner, people = self._learner(), self.ratings.profiles
+        (person,) = self.ratings.users.positions([user])
+        wanted = self.ratings.catalogue.positions(items)
+        profile, asker = people.take([person]), np.zeros_like(wanted)
+        if isinstance(learner, ItemKNN):
+            self._item_model = self._item_model or self._closed(learner)
+            return self._item_model.estimates(profile, asker, wanted)
+        sums = self._sums[:, :, [person]] * (person >= 0)
+        sums[:, person] = 0
+        averages = Averages.of(people, self._scale)
+        votes = learner.predictor_inputs(averages, people)
+        totals = learner.peer_totals(self._scale, votes, learner.peer_weights(self._scale, sums))
+        return learner.predictions(averages, profile, asker, wanted, totals[:, 0, wanted])
+
+    def _add(self, inputs: Profiles, rows: Positions, columns: Positions, sign: int) -> None:
+        """Add or remove the terms, within `columns`, of every pair that includes one of `rows`."""
+        inputs = inputs.keep(np.isin(inputs.items, columns))
+        touched = np.flatnonzero(inputs.counts)
+        others = np.setdiff1d(touched, rows)
+        for left, right in (rows, touched), (others, rows):
+            terms = pair_sums(self._measure, inputs.take(left), inputs.take(right))
+            self._sums[:, right[:, None], left] += sign * terms
+
+    def _closed(self, learner: ItemKNN) -> Model[ItemKNN]:
+        averages = Averages.of(self.ratings.profiles, self._scale, learner.min_overlap or 1)
+        pairs = learner.pairs_in_the_clear(averages)
+
+        def sums(panel: Positions) -> Floats:
+            return self._sums[:, pairs.order[panel[0] :, None], pairs.order[panel]]
+
+        state = {"counts": averages.counts, "means": averages.means}
+        state |= learner.shortlisted(self._figures(), pairs, sums)
+        return learner.model(self._figures(), self.ratings.catalogue, state)
+
+    def _compared(self, ratings: Ratings) -> Profiles:
+        """The profiles that are compared, as the similarity's features take them."""
+        averages = Averages.of(ratings.profiles, self._scale)
+        inputs = self._settings.similarity_inputs(averages, ratings.profiles)
+        return inputs.transposed() if isinstance(self._settings, ItemKNN) else inputs
+
+    def _figures(self) -> Figures:
+        own = self.ratings
+        return Figures(devices=len(own.users), items=len(own.catalogue), scale=own.scale)
+
+    def _learner(self) -> UserKNN | ItemKNN:
+        return self._settings.prepare(self._figures())
+
+    def _empty_sums(self, count: int) -> Floats:
+        if (size := len(self._measure.sums) * count**2) > _MOST_SUMS:
+            raise InputError(
+                f"online updates between {count:,} profiles keep {size:,} sums, and the limit "
+                f"is {_MOST_SUMS:,}; refit instead"
+            )
+        return np.zeros((len(self._measure.sums), count, count))
+
+
+def _with_rating(ratings: Ratings, user: str, item: str, value: float) -> Ratings:
+    value = checked_value(ratings.scale, item, value)
+    users, catalogue = ratings.users, ratings.catalogue
+    if user not in users:
+        users = Ids([*users, user])
+    if item not in catalogue:
+        catalogue = catalogue.extended(Catalogue([item]))
+    own = _padded(ratings.profiles, len(users), len(catalogue))
+    (person,), (column,) = users.positions(user), catalogue.positions(item)
+    own = own.keep((own.owners != person) | (own.items != column))
+    at = np.searchsorted(_cells(own), person * len(catalogue) + column)
+    profiles = replace(
+        own,
+        starts=own.starts + (np.arange(len(users) + 1) > person),
+        items=np.insert(own.items, at, column),
+        values=np.insert(own.values, at, value),
+    )
+    return replace(ratings, users=users, catalogue=catalogue, profiles=profiles)
+
+
+def _padded(profiles: Profiles, rows: int, columns: int) -> Profiles:
+    starts = np.pad(profiles.starts, (0, rows - len(profiles)), mode="edge")
+    return replace(profiles, starts=starts, item_count=columns)
+
+
+def _cells(profiles: Profiles) -> Positions:
+    return profiles.owners.astype(np.int64) * profiles.item_count + profiles.items
+
+
+def _changed(before: Profiles, after: Profiles) -> Positions:
+    """The entries of `after` that are new or differ. It has every entry of `before`."""
+    earlier = np.full(len(after.values), np.nan)
+    earlier[np.searchsorted(_cells(after), _cells(before))] = before.values
+    return np.flatnonzero(earlier != after.values)
