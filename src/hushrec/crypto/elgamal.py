@@ -9,7 +9,7 @@ from typing import Self, final
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hushrec.crypto.common import Arithmetic, NamedKey
+from hushrec.crypto.common import Arithmetic, NamedKey, RunningTotal
 from hushrec.crypto.groups import MAX_LOGARITHM, SECP256K1, Group, Point
 from hushrec.crypto.packing import grid_bound, magnitude, spread_over, to_grid, within
 from hushrec.errors import FormatError, InputError
@@ -187,25 +187,17 @@ class EncryptedVector(Arithmetic):
         return cls(key, split(firsts, count), split(seconds, count), grid_bound(bound), fresh=True)
 
 
-class Total:
+class Total(RunningTotal[EncryptedVector]):
     """A running sum of untrusted vectors. Decryption fails unless it lies within ±capacity."""
 
     def __init__(self, key: PublicKey, length: int, capacity: int) -> None:
-        self._capacity = _searchable(grid_bound(capacity))
         nothing = [key.group.sum()] * length
-        self._sum = EncryptedVector(key, nothing, nothing, 0)
+        super().__init__(
+            EncryptedVector(key, nothing, nothing, 0), _searchable(grid_bound(capacity))
+        )
 
     def check(self, report: bytes) -> EncryptedVector:
-        """Raise FormatError or WrongKeyError unless `add` would take this report."""
         return EncryptedVector.from_bytes(report, self._sum.key, 0, length=len(self._sum))
-
-    def add(self, report: bytes) -> None:
-        self._sum += self.check(report)
-
-    @property
-    def vector(self) -> EncryptedVector:
-        """The sum so far. Keep it: a reply or a share fits only the vector that asked for it."""
-        return EncryptedVector(self._sum.key, self._sum.firsts, self._sum.seconds, self._capacity)
 
 
 def _searchable(bound: int) -> int:

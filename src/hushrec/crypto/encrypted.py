@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, final
 
 import gmpy2
+import numpy as np
 from gmpy2 import mpz
 from numpy.typing import ArrayLike, NDArray
 
@@ -18,7 +19,7 @@ from hushrec.formats import Format
 if TYPE_CHECKING:
     from hushrec.crypto.paillier import PublicKey
 
-_VECTOR = Format("paillier-vector", tuple[bytes, Layout, bytes])
+_VECTOR = Format("paillier-vector", tuple[bytes, Layout, bytes, bool])
 
 
 @final
@@ -52,7 +53,7 @@ class EncryptedVector(Arithmetic):
         self.require_unpacked()
         if isinstance(index, slice):
             numbers = self.numbers[index]
-        elif getattr(index, "dtype", None) == "bool":
+        elif np.asarray(index).dtype == bool:
             raise InputError("a mask cannot index ciphertexts; give positions (np.flatnonzero)")
         else:
             numbers = [self.numbers[position] for position in to_grid(index)]
@@ -92,9 +93,10 @@ class EncryptedVector(Arithmetic):
         return self._exported[0]
 
     def to_bytes(self, *, rerandomise: bool = True) -> bytes:
-        """Turn `rerandomise` off only for bytes that stay with this party."""
-        numbers = self.exported() if rerandomise else self.numbers
-        return _VECTOR.encode((self.key.id, self.layout, join(numbers, self.key.square)))
+        """Turn `rerandomise` off only for bytes that stay with this party; they remember it."""
+        fresh = rerandomise or bool(self._exported)
+        numbers = join(self.exported() if fresh else self.numbers, self.key.square)
+        return _VECTOR.encode((self.key.id, self.layout, numbers, fresh))
 
     @classmethod
     def from_bytes(
@@ -111,7 +113,7 @@ class EncryptedVector(Arithmetic):
 
         `bound` is the size of the values that the protocol promises; by default, a full slot.
         """
-        key_id, layout, body = _VECTOR.decode(data)
+        key_id, layout, body, fresh = _VECTOR.decode(data)
         key.require_id(key_id)
         if not layout.suits(key.bits):
             raise FormatError("malformed paillier-vector (impossible packing); encrypt it again")
@@ -127,7 +129,7 @@ class EncryptedVector(Arithmetic):
             )
         ):
             raise FormatError("this vector is packed for other bounds; use the agreed settings")
-        return cls(key, layout, key.read_units(body, layout.count), limit, fresh=True)
+        return cls(key, layout, key.read_units(body, layout.count), limit, fresh=fresh)
 
     @classmethod
     def from_integers(

@@ -65,7 +65,7 @@ class Group(ABC):
 
 
 class Logarithms:
-    """Baby-step giant-step, outward from zero. The table is kept, and grows as searches repay it."""
+    """Baby-step giant-step, outward from zero. The table is kept, and grows with use."""
 
     def __init__(self, group: Group) -> None:
         self._group, self._lock = group, Lock()

@@ -19,7 +19,7 @@ def byte_length(number: int | mpz) -> int:
 
 
 def as_bytes(number: mpz) -> bytes:
-    return number.to_bytes(byte_length(number), "big")
+    return bytes(number.to_bytes(byte_length(number), "big"))
 
 
 def join(numbers: Iterable[mpz], modulus: mpz) -> bytes:

@@ -34,7 +34,11 @@ def to_grid(values: ArrayLike, fraction_bits: int = 0) -> NDArray[Any]:
         raise InputError(f"expected a vector, found {array.ndim} dimensions; flatten it")
     scale = _scale(fraction_bits)
     if array.dtype.kind in "biu":
-        return array.astype(np.int8 if array.dtype == bool else array.dtype).astype(object) * scale
+        return np.asarray(array.astype(object) * scale)
+    if array.dtype.kind == "f" and float(np.abs(array).max(initial=0)) * scale < 2**62:
+        scaled = array.astype(float) * float(scale)
+        if fraction_bits or (scaled == np.rint(scaled)).all():
+            return np.array(np.rint(scaled).astype(np.int64), object)
     exact = [_exact(value) * scale for value in array.tolist()]
     if not fraction_bits and any(value.denominator != 1 for value in exact):
         raise InputError("values have fractions that would be lost; give fraction_bits")
@@ -145,15 +149,16 @@ class Layout(msgspec.Struct, frozen=True, array_like=True):
             # The extra top bit keeps leading slots that are zero.
             raised += gmpy2.unpack(number + end, self.width)[:-1]
         kind = np.int64 if self.width < 64 else object
-        steps = np.fromiter(map(int, raised), kind, len(raised)) - (self.capacity + 1)
+        steps: NDArray[Any] = np.fromiter(map(int, raised), kind, len(raised))
+        steps -= self.capacity + 1
         if magnitude(steps) > bound or steps[self.length :].any():
             raise OutOfRangeError
         steps = steps[: self.length]
         if self.fraction_bits:
             if magnitude(steps).bit_length() > 1023:
                 raise OutOfRangeError
-            return np.ldexp(steps.astype(float), -self.fraction_bits)
-        return steps.astype(np.int64) if bound < 2**63 else steps
+            return np.asarray(steps.astype(float) * 2.0**-self.fraction_bits)
+        return np.asarray(steps, np.int64 if bound < 2**63 else object)
 
     def _offset(self) -> mpz:
         return gmpy2.pack([self.capacity + 1] * self.slots, self.width)

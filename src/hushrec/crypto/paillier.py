@@ -91,7 +91,7 @@ class PublicKey(NamedKey, _Encryptor):
         super().__init__("paillier", as_bytes(self.n))
         self.public = self
         self.zeros = UniformZeros(self.n)
-        self._fixed_base = FixedBaseZeros(self.n, [self.square])
+        self._fixed_base = FixedBaseZeros(self.n, [self.n])
 
     def to_bytes(self) -> bytes:
         return _PUBLIC.encode(as_bytes(self.n))
@@ -130,7 +130,7 @@ class PrivateKey(_Encryptor):
         self._squares = p * p, q * q
         self._p_inverse, self._q_inverse = gmpy2.invert(p, q), gmpy2.invert(q, p)
         self._square_inverse = gmpy2.invert(q * q, p * p)
-        self._fixed_base = FixedBaseZeros(p * q, self._squares)
+        self._fixed_base = FixedBaseZeros(p * q, [p, q])
 
     @classmethod
     def generate(cls, bits: int = DEFAULT_BITS) -> Self:

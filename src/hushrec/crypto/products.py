@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from hushrec.crypto.encrypted import EncryptedVector
+from hushrec.crypto.halves import Halved, halve, horner, invert, multiply
 from hushrec.crypto.integers import product_of_powers
 from hushrec.crypto.packing import Layout, grid_bound, to_grid
 from hushrec.errors import InputError
@@ -55,18 +56,17 @@ def dot(
     groups = [rows[start : start + layout.slots] for start in range(0, len(rows), layout.slots)]
     # Moving a value to its slot takes squarings: spend them on whichever side has fewer numbers.
     shifted = _shift_inputs if len(vector) < len(groups) else _shift_outputs
-    numbers = list(shifted(groups, vector.numbers, layout, key.square))
+    numbers = list(shifted(groups, vector.numbers, layout, key.n, key.square))
     return EncryptedVector(key, layout, numbers, bound)
 
 
 def _rows(matrix: Any, columns: int, fraction_bits: int) -> list[_Row]:
-    if not sparse.issparse(matrix):
-        matrix = np.atleast_2d(
-            matrix if isinstance(matrix, np.ndarray) else np.array(matrix, object)
-        )
+    is_sparse = bool(sparse.issparse(matrix))
+    if not is_sparse:
+        matrix = np.atleast_2d(np.asarray(matrix, getattr(matrix, "dtype", object)))
     if matrix.ndim != 2 or matrix.shape[1] != columns:
         raise InputError(f"the matrix has shape {matrix.shape}; give it {columns} columns")
-    if sparse.issparse(matrix):
+    if is_sparse:
         matrix = matrix.tocsr()
         starts, places, values = matrix.indptr, matrix.indices, matrix.data
     else:
@@ -77,28 +77,28 @@ def _rows(matrix: Any, columns: int, fraction_bits: int) -> list[_Row]:
 
 
 def _shift_inputs(
-    groups: list[list[_Row]], bases: Sequence[mpz], layout: Layout, modulus: mpz
+    groups: list[list[_Row]], bases: Sequence[mpz], layout: Layout, n: mpz, square: mpz
 ) -> Iterator[mpz]:
     in_slot = [bases]
     for _ in range(layout.slots - 1):
-        in_slot.append(gmpy2.powmod_base_list(in_slot[-1], 1 << layout.width, modulus))
+        in_slot.append(gmpy2.powmod_base_list(in_slot[-1], 1 << layout.width, square))
     for group in groups:
         factors = [in_slot[slot][column] for slot, row in enumerate(group) for column, _ in row]
-        yield product_of_powers(factors, [weight for row in group for _, weight in row], modulus)
+        yield product_of_powers(factors, [weight for row in group for _, weight in row], square)
 
 
 def _shift_outputs(
-    groups: list[list[_Row]], bases: Sequence[mpz], layout: Layout, modulus: mpz
+    groups: list[list[_Row]], bases: Sequence[mpz], layout: Layout, n: mpz, square: mpz
 ) -> Iterator[mpz]:
     """Straus's method on signed windows. One chain of squarings serves weights and slots alike."""
     sizes = [weight.bit_length() for group in groups for row in group for _, weight in row]
     used = {column for group in groups for row in group for column, _ in row}
     bits = sum(sizes)
-    window = min(range(2, 8), key=lambda size: (len(used) << size - 1) + bits / (size + 1))
-    powers = {column: _OddPowers(bases[column], modulus) for column in used}
+    window = min(range(2, 9), key=lambda size: (len(used) << size - 1) + bits / (size + 1))
+    powers = {column: _odd_powers(bases[column], window, n) for column in used}
     full, half = 1 << window, 1 << window - 1
     for group in groups:
-        factors: defaultdict[int, list[mpz]] = defaultdict(list, {0: []})
+        factors: defaultdict[int, list[Halved]] = defaultdict(list, {0: []})
         for slot, row in enumerate(group):
             for column, rest in row:
                 place, table = slot * layout.width, powers[column]
@@ -106,35 +106,18 @@ def _shift_outputs(
                     skip = (rest & -rest).bit_length() - 1
                     rest, place = rest >> skip, place + skip
                     digit = (rest + half) % full - half
-                    factors[place].append(table[digit])
+                    factors[place].append(table[digit >> 1])
                     rest -= digit
-        result, above = mpz(1), max(factors)
-        for place in sorted(factors, reverse=True):
-            if above - place > 4:
-                result = gmpy2.powmod(result, 1 << above - place, modulus)
-            else:
-                for _ in range(above - place):
-                    result = result * result % modulus
-            for factor in factors[place]:
-                result = result * factor % modulus
-            above = place
-        yield result
+        places = sorted(factors, reverse=True)
+        steps = ((above - place, factors[place]) for above, place in pairwise(places[:1] + places))
+        yield horner(steps, n, square)
 
 
-class _OddPowers(dict[int, mpz]):
-    """base^digit for odd digits of either sign, each computed when it is first wanted."""
-
-    def __init__(self, base: mpz, modulus: mpz) -> None:
-        super().__init__({1: base})
-        self._modulus = modulus
-
-    def __missing__(self, digit: int) -> mpz:
-        sign = 1 if digit > 0 else -1
-        if digit == -1:
-            power = gmpy2.invert(self[1], self._modulus)
-        elif digit == 2 * sign:
-            power = self[sign] ** 2 % self._modulus
-        else:
-            power = self[digit - 2 * sign] * self[2 * sign] % self._modulus
-        self[digit] = power
-        return power
+def _odd_powers(base: mpz, window: int, n: mpz) -> list[Halved]:
+    """base^digit at index digit // 2, for odd digits of either sign below 2^(window−1)."""
+    powers = [halve(base, n)]
+    if window > 2:
+        step = multiply(powers[0], powers[0], n)
+        while len(powers) < 1 << window - 2:
+            powers.append(multiply(powers[-1], step, n))
+    return powers + [invert(power, n) for power in reversed(powers)]

@@ -167,7 +167,7 @@ def deal(
     progress: Progress | None = None,
     primes: tuple[int, int] | None = None,
 ) -> tuple[ThresholdKey, list[Holder]]:
-    """A new key that any `needed` (t+1) of the holders can use. Ready safe primes override `bits`."""
+    """A new key for any `needed` (t+1) of the holders. Ready safe `primes` override `bits`."""
     check_committee(holders, needed)
     check_key_bits(bits)
     p, q = map(mpz, primes or safe_primes(bits, progress))

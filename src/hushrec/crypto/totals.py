@@ -6,6 +6,7 @@ from typing import Any, Self
 from gmpy2 import mpz
 from numpy.typing import ArrayLike, NDArray
 
+from hushrec.crypto.common import RunningTotal
 from hushrec.crypto.encrypted import EncryptedVector
 from hushrec.crypto.integers import join, random_below, split
 from hushrec.crypto.packing import Layout, grid_bound, to_grid
@@ -17,33 +18,18 @@ _OPENED = Format("paillier-opened", tuple[bytes, Layout, bytes])
 _BLINDING = Format("paillier-blinding", tuple[bytes, Layout, bytes])
 
 
-class Total:
-    """A running sum of untrusted integer vectors, each encrypted with this capacity.
-
-    Where `+` adds up the terms' bounds, here the caller vouches that the total, noise included,
-    stays within ±capacity.
-    """
+class Total(RunningTotal[EncryptedVector]):
+    """A running sum of integer vectors, each encrypted with this capacity."""
 
     def __init__(self, key: PublicKey, length: int, capacity: int) -> None:
-        self._capacity = grid_bound(capacity)
-        layout = Layout.plan(key.bits, length, self._capacity)
-        self._sum = EncryptedVector(key, layout, [mpz(1)] * layout.count, 0)
+        layout = Layout.plan(key.bits, length, capacity := grid_bound(capacity))
+        super().__init__(EncryptedVector(key, layout, [mpz(1)] * layout.count, 0), capacity)
 
     def check(self, report: bytes) -> EncryptedVector:
-        """Raise FormatError or WrongKeyError unless `add` would take this report."""
         key, length = self._sum.key, len(self._sum)
         return EncryptedVector.from_bytes(
             report, key, 0, length=length, capacity=self._capacity, fraction_bits=0
         )
-
-    def add(self, report: bytes) -> None:
-        """A refused report leaves the total as it was."""
-        self._sum += self.check(report)
-
-    @property
-    def vector(self) -> EncryptedVector:
-        """A snapshot of the sum. Each one is re-randomised afresh when it is exported."""
-        return EncryptedVector(self._sum.key, self._sum.layout, self._sum.numbers, self._capacity)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
+from operator import getitem
 from typing import Any
 from weakref import WeakSet
 
@@ -11,10 +12,11 @@ import gmpy2
 import numpy as np
 from gmpy2 import mpz
 
+from hushrec.crypto.halves import ONE, Halved, halve, horner, multiply
 from hushrec.crypto.integers import on_all_cores, random_unit
 
 _BLOCKS = 8
-_MAX_TEETH = 12
+_MAX_TEETH = 10  # Larger tables lose to cache misses what they save in multiplications.
 
 
 class UniformZeros:
@@ -51,12 +53,12 @@ class UniformZeros:
 class FixedBaseZeros:
     """Damgård–Jurik–Nielsen zeros: (−x²)^(n·a), with x fixed and a fresh a half as long as n.
 
-    Powers come from a Lim–Lee comb, whose table grows with use. The moduli are n², or p² and q².
+    Powers come from a Lim–Lee comb, whose table grows with use. The moduli are n, or p and q.
     """
 
     def __init__(self, n: mpz, moduli: Sequence[mpz]) -> None:
         self._n, self._moduli = n, moduli
-        self._bits = (n.bit_length() + 1) // 2
+        self._bits = (int(n.bit_length()) + 1) // 2
         self._served = 0
         self._combs: list[_Comb] = []
 
@@ -64,19 +66,18 @@ class FixedBaseZeros:
         """Build the tables that suit `count` encryptions, unless those at hand are near enough."""
 
         def cost(teeth: int) -> float:
-            return (_BLOCKS << teeth) + count * self._bits / teeth
+            return (2 * _BLOCKS << teeth) + count * self._bits / teeth
 
         teeth, combs = min(range(2, _MAX_TEETH + 1), key=cost), self._combs
         if not combs or combs[0].teeth < teeth - (teeth < _MAX_TEETH):
-            base = -(random_unit(self._n) ** 2) % self._n
+            root = -(random_unit(self._n) ** 2) % self._n
             self._combs = combs = [
-                _Comb(gmpy2.powmod(base, self._n, modulus), modulus, self._bits, teeth)
-                for modulus in self._moduli
+                _Comb(root, self._n, modulus, self._bits, teeth) for modulus in self._moduli
             ]
         return combs
 
     def take(self, count: int) -> list[list[mpz]]:
-        """Each zero as its residues."""
+        """Each zero as its residues modulo their squares."""
         self._served += count
         combs = self.prepare(self._served)
         return [
@@ -85,25 +86,23 @@ class FixedBaseZeros:
 
 
 class _Comb:
-    def __init__(self, base: mpz, modulus: mpz, bits: int, teeth: int) -> None:
-        self.teeth, self._modulus = teeth, modulus
+    def __init__(self, root: mpz, n: mpz, modulus: mpz, bits: int, teeth: int) -> None:
+        self.teeth, self._modulus, self._square = teeth, modulus, modulus**2
         self.steps = -(-bits // (teeth * _BLOCKS))
-        self._tables: list[list[mpz]] = []
+        self._tables: list[list[Halved]] = []
+        base = gmpy2.powmod(root, n, self._square)
         for _ in range(_BLOCKS):
-            table = [mpz(1)]
+            table = [ONE]
             for _ in range(teeth):
-                table += [entry * base % modulus for entry in table]
-                base = gmpy2.powmod(base, 1 << self.steps, modulus)
+                tooth = halve(base, modulus)
+                table += [multiply(entry, tooth, modulus) for entry in table]
+                base = gmpy2.powmod(base, 1 << self.steps, self._square)
             self._tables.append(table)
 
     def power(self, digits: list[list[int]]) -> mpz:
         """Bit t of digits[-1 - s][b] is bit (b·teeth + t)·steps + s of the exponent."""
-        result, modulus = mpz(1), self._modulus
-        for row in digits:
-            result = result * result % modulus
-            for table, digit in zip(self._tables, row, strict=True):
-                result = result * table[digit] % modulus
-        return result
+        steps = ((1, map(getitem, self._tables, row)) for row in digits)
+        return horner(steps, self._modulus, self._square)
 
 
 def _digits(comb: _Comb) -> list[list[int]]:
