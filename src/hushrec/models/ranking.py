@@ -1,5 +1,10 @@
-"""Ranking: a low-rank fit of who used what, learned by subspace iteration on sums."""
+"""Ranking: a low-rank fit of who used what, learned by subspace iteration on sums.
 
+The first sum gives each item's support. In each later one a device sends its weighted profile
+times its taste, which multiplies the public probe by the items' co-occurrence matrix.
+"""
+
+import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,11 +14,25 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Profiles
 from hushrec.models.learner import Figures, Learner, Shapes, State, check_setting
 from hushrec.models.model import Model
+from hushrec.models.ranking_estimate import SIZE_WEIGHT, Estimate
+from hushrec.models.ranking_model import RankingModel, interest
 from hushrec.models.sums import Step, Terms, Total
+
+_FULL_PROFILE = 20  # shorter profiles send shorter vectors, so that they do not stand out
+_DEFAULT_VALUES = 2_000_000  # the default rank keeps a report under this, if it can
+_KK = 1.4
+_T = 7
+_RAMP = 0.5
+_S0 = 0.1
+_S1 = 2.0
+_KMAX = 64
 
 
 class Ranking(Learner, frozen=True):
-    """Finds the directions in which people's choices differ most."""
+    """Ranks items by what people with like profiles used. It predicts no ratings.
+
+    `rank` is the number of taste factors, and `rounds` the number of sums.
+    """
 
     name: ClassVar[str] = "ranking"
     needs_ratings: ClassVar[bool] = False
@@ -25,19 +44,40 @@ class Ranking(Learner, frozen=True):
         check_setting("rank", self.rank, 1, 512)
         check_setting("rounds", self.rounds, 1, 200)
 
+    @property
+    def width(self) -> int:
+        assert self.rank, "the learner is not settled"
+        return self.rank
+
     def settle(self, figures: Figures) -> Self:
-        rank = self.rank or (10 if figures.noise else 32)
-        return replace(self, rank=min(rank, figures.items), rounds=self.rounds or 6)
+        clarity = _clarity(figures)
+        affordable = min(_KMAX, max(8, _DEFAULT_VALUES // figures.items))
+        learnable = min(_KK * math.sqrt(clarity), 1.5 * math.sqrt(figures.devices))
+        rank = self.rank or max(1, round(min(learnable, affordable)))
+        rounds = self.rounds or (1 if clarity < 3 else 5 if figures.warm else _T)
+        return replace(self, rank=min(rank, figures.items), rounds=rounds)
+
+    def prepare(self, figures: Figures, earlier: Model[Any] | None = None) -> Self:
+        """An open rank may grow past an earlier model's, but never drops its factors."""
+        settled = super().prepare(figures, earlier)
+        if earlier is None or self.rank:
+            return settled
+        return replace(settled, rank=min(max(settled.width, earlier.learner.width), figures.items))
 
     def steps(self, figures: Figures) -> list[Step]:
-        assert self.rank and self.rounds
-        share = 1 / self.rounds
-        widths = [1] + [self.rank] * (self.rounds - 1)
-        return [Step(rows=figures.items, width=w, share=share, precision=18) for w in widths]
+        assert self.rounds, "the learner is not settled"
+        # Later sums use better probes, and get more. Under heavy noise only popularity can be had.
+        later = [step**_RAMP for step in range(1, self.rounds)]
+        first = min(_S0 + _S1 / _clarity(figures), 0.8) if later else 1.0
+        # As fine a grid as leaves 32-bit words room for a few times the expected cohort.
+        precision = min(max(32 - figures.devices.bit_length(), 14), 16 if figures.noise else 24)
+        base = Step(rows=figures.items, width=1, precision=precision)
+        return [replace(base, tail=1, share=first)] + [
+            replace(base, width=self.width, share=(1 - first) * part / sum(later)) for part in later
+        ]
 
     def shapes(self, figures: Figures, step: int) -> Shapes:
-        assert self.rank
-        return {"weights": (figures.items,), "probe": (figures.items, self.rank)} if step else {}
+        return {"weights": (figures.items,), "probe": (figures.items, self.width)} if step else {}
 
     def start(
         self,
@@ -46,51 +86,58 @@ class Ranking(Learner, frozen=True):
         rng: np.random.Generator,
         earlier: Model[Any] | None,
     ) -> State:
-        assert self.rank
-        probe = rng.normal(size=(figures.items, self.rank))
-        return {"probe": probe, "factors": np.zeros_like(probe)}
+        if earlier is None:
+            estimate = Estimate.blank(figures.items, self.width)
+        else:
+            positions = earlier.catalogue.positions(catalogue)
+            estimate = Estimate.of(earlier.parameters).carried(positions, self.width)
+        jitter = rng.standard_normal((figures.items, self.width), np.float32)
+        return estimate.arrays() | {"jitter": jitter}
 
     def terms(self, figures: Figures, step: int, state: State, profiles: Profiles) -> Terms:
-        entries = state["weights"][profiles.items] if step else np.ones(len(profiles.items))
-        entries = entries / np.sqrt(np.maximum(profiles.totals(entries**2), 1e-12))[profiles.owners]
-        values = entries[:, None]
+        sizes = np.sqrt(np.minimum(profiles.counts / _FULL_PROFILE, 1))
+        entries = interest(figures, profiles)
         if step:
-            tastes = profiles.matrix(entries) @ state["probe"]
-            tastes /= np.maximum(np.linalg.norm(tastes, axis=1, keepdims=True), 1e-12)
-            values = values * tastes[profiles.owners]
+            entries *= state["weights"][profiles.items]
+        entries *= _ratio(sizes, np.sqrt(profiles.totals(entries**2)))[profiles.owners]
+        if not step:
+            values = math.sqrt(1 - SIZE_WEIGHT**2) * entries[:, None]
+            return Terms(profiles.starts, profiles.items, values, SIZE_WEIGHT * sizes[:, None])
+        entries = entries.astype(np.float32)
+        tastes = profiles.matrix(entries) @ state["probe"]
+        tastes = _ratio(tastes, np.linalg.norm(tastes, axis=1, keepdims=True))
+        values = np.repeat(tastes, profiles.counts, axis=0)
+        values *= entries[:, None]
         return Terms(profiles.starts, profiles.items, values, np.zeros((len(profiles), 0)))
 
     def update(self, figures: Figures, step: int, state: State, total: Total) -> State:
-        rows, noise = total.rows / total.cohort, total.noise / total.cohort
-        if not step:
-            popularity = np.maximum(rows[:, 0], 0)
-            weights = (popularity + 2 * noise + 0.1 / total.cohort) ** -0.1
-            return state | {"popularity": popularity, "weights": weights}
-        trust = state["popularity"] / (state["popularity"] + 4 * noise + 1e-12)
-        left, strength, _ = np.linalg.svd(rows * trust[:, None], full_matrices=False)
-        return state | {"probe": left, "factors": left * np.sqrt(strength)}
+        estimate = Estimate.of(state)
+        if step:
+            probe, age = state["probe"].astype(np.float64), None if figures.warm else step - 1
+            estimate = estimate.with_tastes(total, figures.devices, probe, age)
+        else:
+            estimate = estimate.with_support(total, figures.devices)
+        shared = {"weights": estimate.weights, "probe": estimate.probe(state["jitter"])}
+        return state | estimate.arrays() | _single(shared)
 
     def parameters(self, figures: Figures, state: State) -> State:
-        return {name: state[name] for name in ("factors", "weights", "popularity")}
+        estimate = Estimate.of(state)
+        return _single(estimate.arrays() | estimate.scoring())
 
-    def model(self, figures: Figures, catalogue: Catalogue, parameters: State) -> "RankingModel":
+    def model(self, figures: Figures, catalogue: Catalogue, parameters: State) -> RankingModel:
         return RankingModel(self, figures, catalogue, parameters)
 
 
-class RankingModel(Model[Ranking]):
-    def shapes(self) -> Shapes:
-        items, rank = self.figures.items, self.learner.rank or 0
-        return {"factors": (items, rank), "weights": (items,), "popularity": (items,)}
+def _clarity(figures: Figures) -> float:
+    """The longest sum that the devices could make, over the length of the noise in it."""
+    noise = figures.noise * math.sqrt(figures.items)
+    return figures.devices / noise if noise else math.inf
 
-    def scores(self, profiles: Profiles) -> Floats:
-        factors, weights = self.parameters["factors"], self.parameters["weights"]
-        tastes = profiles.matrix(weights[profiles.items]) @ factors
-        scores: Floats = tastes @ factors.T / weights + 1e-6 * self.parameters["popularity"]
-        return scores
 
-    def similarities(self, item: int) -> Floats:
-        factors = self.parameters["factors"]
-        lengths = np.linalg.norm(factors, axis=1)
-        with np.errstate(invalid="ignore"):
-            alike: Floats = factors @ factors[item] / (lengths * lengths[item])
-        return alike
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
+
+
+def _single(arrays: State) -> State:
+    """Single precision halves what devices download."""
+    return {name: array.astype(np.float32) for name, array in arrays.items()}

@@ -1,0 +1,239 @@
+"""What the recommender believes about the items, and how each sum changes that.
+
+Sums are read per member of their cohort. docs/ranking.md gives the formulas.
+"""
+
+import math
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from hushrec.data.profiles import Floats, Positions
+from hushrec.models.learner import State
+from hushrec.models.sums import Total
+
+SIZE_WEIGHT = 0.2
+"""A device's size is sent times this, so that it takes little of the norm bound."""
+
+_UNKNOWN = 1e12  # the variance of a value that no sum has covered
+_TINY = 1e-30
+_ONE_PERSON = 0.1  # about what one person adds to an item's support
+_DAMPING = 0.25  # an item's weight falls with this power of its support
+_GROWTH = 1.25  # a loading's prior variance rises with this power of the item's mass
+_DIAGONAL = 0.4  # the part of an item's likeness to itself that is taken out of a sum
+_FLOOR = 8  # deviations of noise added to the tastes' variances before whitening
+_EDGE = 0.7  # factors under this part of the strongest chance factor are dropped
+_CUT = 2.0
+_FORGET = 1.0
+_OUT = 0.5
+_PRIOR = 1.0
+_STALE = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Running means of the items' support and loadings, each with the variance of its error.
+
+    `size` is the mean length of a device's vector, and `people` the number of devices heard.
+    """
+
+    support: Floats
+    support_variance: Floats
+    loadings: Floats
+    loading_variance: Floats
+    size: Floats
+    people: Floats
+
+    @classmethod
+    def blank(cls, items: int, rank: int) -> Self:
+        unknown = np.full(items, _UNKNOWN)
+        return cls(
+            np.zeros(items), unknown, np.zeros((items, rank)), unknown, np.ones(1), np.ones(1)
+        )
+
+    @classmethod
+    def of(cls, state: State) -> Self:
+        return cls(*(state[field.name].astype(np.float64) for field in fields(cls)))
+
+    def arrays(self) -> State:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def carried(self, positions: Positions, rank: int) -> Self:
+        """The start of a new training whose items were at `positions`; -1 is a new item.
+
+        Tastes drift between trainings, so the old means count for less than they did.
+        """
+        old_rank, known = self.loadings.shape[1], positions >= 0
+        loadings = np.zeros((len(positions), rank))
+        loadings[known, :old_rank] = self.loadings[positions[known], :rank]
+        drift = self._own_shares * self.size / self.people
+
+        def stale(variance: Floats) -> Floats:
+            return np.where(known, variance[positions], _UNKNOWN)
+
+        return replace(
+            self,
+            support=np.where(known, self.support[positions], 0),
+            support_variance=stale(_STALE * self.support_variance + drift),
+            loadings=loadings * math.sqrt(old_rank / rank),
+            loading_variance=stale((_STALE * self.loading_variance * old_rank + drift) / rank),
+        )
+
+    def with_support(self, total: Total, devices: int) -> Self:
+        """After the first sum: each item's support, and in the tail the devices' sizes."""
+        cohort, scale = total.cohort, total.cohort * math.sqrt(1 - SIZE_WEIGHT**2)
+        size = np.clip(total.tail, max(total.noise, SIZE_WEIGHT), None) / SIZE_WEIGHT / cohort
+        seen = np.maximum(total.rows[:, 0], 0) + _ONE_PERSON
+        support, variance = _merged(
+            (self.support[:, None], self.support_variance),
+            (total.rows / scale, (total.noise / scale) ** 2 + _absence(total, devices, seen)),
+        )
+        new = replace(
+            self,
+            support=support[:, 0],
+            support_variance=variance,
+            size=np.minimum(size, 1),
+            people=np.full(1, float(cohort)),
+        )
+        if not self._known.any():
+            return new
+        # Loadings from an earlier model were summed under its weights.
+        ratio = new.weights / self.weights
+        return replace(
+            new,
+            loadings=self.loadings * ratio[:, None],
+            loading_variance=np.where(self._known, self.loading_variance * ratio**2, _UNKNOWN),
+        )
+
+    def with_tastes(self, total: Total, devices: int, probe: Floats, age: int | None) -> Self:
+        """After a sum of profile × taste, where devices found their tastes through `probe`.
+
+        `age` counts such sums since a cold start, whose first probes are poor.
+        """
+        sums, noise = total.rows / total.cohort, total.noise / total.cohort
+        rank = probe.shape[1]
+        spread = probe.T @ sums
+        variances, axes = np.linalg.eigh((spread + spread.T) / 2)
+        variances = np.maximum(variances, 0)
+        length = variances.sum() + _TINY
+        variances += _FLOOR * noise * np.linalg.norm(probe @ axes, axis=0) + 1e-3 * length / rank
+        whitener = (axes / np.sqrt(variances / variances.mean())) @ axes.T
+        diagonal = _DIAGONAL * self.size**2 / variances.sum() * self._own_shares
+        fresh = (sums - diagonal[:, None] * probe) @ whitener
+        fresh_variance = noise**2 * (whitener**2).sum() / rank
+        absence = _absence(total, devices, self._own_shares) * self.size / rank
+        doubt = (1 + 1 / age) ** _FORGET if age else 1
+        loadings, variance = _merged(
+            (self.loadings, doubt * self.loading_variance), (fresh, fresh_variance + absence)
+        )
+        # Shrinking works column by column, so the columns must be the principal axes.
+        _, axes = _principal((loadings.T * self._masses) @ loadings)
+        return replace(
+            self,
+            loadings=loadings @ axes,
+            loading_variance=variance,
+            people=np.maximum(np.minimum(self.people + total.cohort, devices), total.cohort),
+        )
+
+    @cached_property
+    def weights(self) -> Floats:
+        """What each item counts for in a profile: less if it is popular, or lost in the noise."""
+        support = np.maximum(self.support, 0) ** 2
+        doubt = _CUT**2 * self.support_variance
+        floor = (_ONE_PERSON / self.people) ** 2
+        weights = self._damping * ((support + floor) / (support + floor + doubt) + 1e-3)
+        scaled: Floats = weights / np.sqrt(np.average(weights**2, weights=self._support))
+        return scaled
+
+    def probe(self, jitter: Floats) -> Floats:
+        """Items × rank: it maps profiles to tastes of equal variance in every direction.
+
+        Columns that the loadings do not fill yet point along `jitter`, which is random.
+        """
+        rank, loadings = jitter.shape[1], self._shrunk
+        if not self._known.any():
+            loadings = np.outer(self._masses, np.eye(1, rank) / math.sqrt(rank))
+        faint = 1e-6 * self._masses.max()
+        basis = loadings + faint * np.sqrt(self._masses / self._masses.max())[:, None] * jitter
+        basis /= np.linalg.norm(basis, axis=0)
+        shared = basis.T @ loadings
+        own = (basis.T * self._own_shares) @ basis * self.size**2 / rank
+        variances, axes = _principal(shared @ shared.T + own)
+        probe: Floats = basis @ ((axes / np.sqrt(variances)) @ axes.T)
+        return probe / np.abs(probe).max()
+
+    def scoring(self) -> State:
+        """The arrays from which a model scores items."""
+        rank = self.loadings.shape[1]
+        strengths, axes = _principal(self._shrunk.T @ self._shrunk)
+        chance = self.size**2 / rank * (self.people**-0.5 + np.linalg.norm(self._own_shares)) ** 2
+        kept = np.maximum(1 - _EDGE**2 * chance / strengths, 0)
+        factors = self._shrunk @ (axes * np.sqrt(kept / strengths))
+        lifts = (self._damping / self._damping.min()) ** -_OUT
+        # Popularity counts as much as one more item in the profile, of the usual kind.
+        support = self._support
+        usual = factors @ (self._masses @ factors) * lifts / support.sum()
+        slope = _PRIOR * max(usual @ support / (support @ support), 0) + 1e-3 / support.sum()
+        return {
+            "factors": factors,
+            "weights": self.weights,
+            "lifts": lifts,
+            "popularity": slope * self.support,
+        }
+
+    @cached_property
+    def _known(self) -> np.ndarray:
+        return self.loading_variance < _UNKNOWN / 2
+
+    @cached_property
+    def _support(self) -> Floats:
+        """The support, kept above zero."""
+        positive: Floats = np.maximum(self.support, 0) + _ONE_PERSON / self.people
+        return positive
+
+    @cached_property
+    def _damping(self) -> Floats:
+        damping: Floats = (self._support + 2 * np.sqrt(self.support_variance)) ** -_DAMPING
+        return damping
+
+    @cached_property
+    def _masses(self) -> Floats:
+        """The mean of the weighted profiles."""
+        return self._support * self.weights
+
+    @cached_property
+    def _own_shares(self) -> Floats:
+        """Each item's part in the squared length of a weighted profile."""
+        squares = self._masses * self.weights
+        shares: Floats = squares / squares.sum()
+        return shares
+
+    @cached_property
+    def _shrunk(self) -> Floats:
+        """The loadings' posterior mean, under a prior whose scale is fitted to each column."""
+        shape = self._known * (self._masses / self._masses.max()) ** _GROWTH
+        errors = self.loading_variance[:, None]
+        excess = np.maximum(shape @ (self.loadings**2 - errors), 0.01 * shape @ errors)
+        prior = np.outer(shape, excess / (shape @ shape + _TINY))
+        shrunk: Floats = self.loadings * prior / (prior + errors + _TINY)
+        return shrunk
+
+
+def _merged(old: tuple[Floats, Floats], new: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    """Two (rows, variances), weighed by their precision. Of two exact rows the new one wins."""
+    gain = (old[1] + _TINY) / (old[1] + _TINY + new[1])
+    return old[0] + gain[:, None] * (new[0] - old[0]), gain * new[1]
+
+
+def _absence(total: Total, devices: int, shares: Floats) -> Floats:
+    """The variance that absent devices leave in a mean of unit vectors, split by `shares`."""
+    variance: Floats = max(1 / total.cohort - 1 / devices, 0) * shares / shares.sum()
+    return variance
+
+
+def _principal(gram: Floats) -> tuple[Floats, Floats]:
+    """Eigenvalues, largest first and kept above zero, and their eigenvectors as columns."""
+    values, vectors = np.linalg.eigh(gram)
+    return np.maximum(values[::-1], 1e-10 * values[-1] + _TINY), vectors[:, ::-1]
