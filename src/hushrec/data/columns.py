@@ -83,6 +83,8 @@ def data_columns(table: Table) -> list[int]:
     used = [at for at in range(table.cells.width) if table[at].null_count() < len(table)]
     if table.header:
         return [at for at in used if not INDEX.fullmatch(plain(table.header[at]))]
+    # Without names, a gap must not shift the later columns into other roles.
+    used = list(range(used[0], used[-1] + 1)) if used else []
     if len(used) > 3 and len(table) > 2 and not looks_like_time(table[used[3]]):
         numbers = _texts(table[used[0]]).cast(pl.Int64, strict=False)
         if numbers[0] in (0, 1) and numbers.diff()[1:].eq_missing(1).all():

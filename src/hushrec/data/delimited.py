@@ -22,7 +22,7 @@ _SAMPLE_BYTES = 100_000
 _SAMPLE_ROWS = 300
 _NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d.,:/ TZ+-]*")
 _MISSING = frozenset(["na", "nan", "null", "none", "inf"])
-_COMMENT = r"#(\s|#|$)|// |% "
+_COMMENT = r"#(\s|#|$)|// |% |```"
 
 Rows = list[list[str]]
 
@@ -42,6 +42,8 @@ def delimited_table(source: str, text: bytes, fewest: int, names: Collection[str
     if not any(map(any, sample)):
         raise InputError(f"{source} is empty, or starts with no readable row; export it again")
     start, header = _header(sample, fewest, known)
+    if header and separator != "," and _has_row_names(header, sample[start:]):
+        header = ("", *header)
     width = len(header) if header else _usual([len(row) for row in sample[start:] if any(row)])
     if width > MOST_COLUMNS:
         raise InputError(f"{source} has over {MOST_COLUMNS:,} columns; write one rating a row")
@@ -149,8 +151,9 @@ def _header(rows: Rows, fewest: int, known: Collection[str]) -> tuple[int, tuple
     filled = [0 if _is_comment(row) else sum(map(bool, row)) for row in rows]
     usual = _usual([count for count in filled if count])
     for at, row in enumerate(rows[:30]):
-        if filled[at] and _known(row, known) > 1:
-            return at + 1, _names(row, rows[at + 1 :])
+        titled_list = usual == 1 and at > 1 and not any(rows[at - 1])
+        if filled[at] and _known(row, known) > (0 if titled_list and at < 5 else 1):
+            return at + 1, tuple(row)
         if filled[at] >= usual and _numbers(row) and (usual > 2 or _numbers(row[:1])):
             break
     first = next((at for at, count in enumerate(filled) if count >= min(usual, 2)), 0)
@@ -158,7 +161,7 @@ def _header(rows: Rows, fewest: int, known: Collection[str]) -> tuple[int, tuple
         row for row, count in zip(rows[first + 1 :], filled[first + 1 :], strict=True) if count
     ]
     if _stands_out(rows[first], below, known):
-        return first + 1, _names(rows[first], below)
+        return first + 1, tuple(rows[first])
     for row in reversed(rows[:first]):
         names = [cell for cell in row if cell != "#"]
         if _known(names, known) > 1 and len(names) == len(rows[first]):
@@ -180,14 +183,14 @@ def _stands_out(row: list[str], below: Rows, known: Collection[str]) -> bool:
     return plain(names[0]) in known or (numeric and len(names) > 1 and not recurs)
 
 
-def _names(row: list[str], below: Rows) -> tuple[str, ...]:
+def _has_row_names(header: tuple[str, ...], below: Rows) -> bool:
     """R's write.table gives the column of row numbers no place in the header."""
     rows = [other for other in below[:-1] if any(other)]
     numbered = all(
-        len(other) == len(row) + 1 and other[-1] and other[0] == str(number)
+        len(other) == len(header) + 1 and other[-1] and other[0] == str(number)
         for number, other in enumerate(rows, 1)
     )
-    return ("", *row) if numbered and len(rows) > 2 else tuple(row)
+    return numbered and len(rows) > 2
 
 
 def _cells(text: bytes, separator: str, width: int) -> tuple[pl.DataFrame, pl.Series]:
@@ -229,6 +232,7 @@ def _without_clutter(table: Table, fewest: int) -> Table:
     }
     # One cheap pass finds that most large files have none of this.
     suspect = first.is_null() | (first < "0") | first.str.starts_with("=")
+    suspect |= first.str.starts_with("`")
     suspect |= kinds["repeated header"]
     if table.cells.select(suspect.any()).item():
         table = table.keep(table.cells.select(~blank).to_series())

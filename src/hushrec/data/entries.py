@@ -12,10 +12,11 @@ from hushrec.data.values import Values
 # Cells that other software has already ruined, and what to do about each.
 _RUINED = {
     r"^\d[.,]\d+E\+\d\d$": "was rounded by a spreadsheet; export the column as text",
-    r"^#(N/A|REF!|NAME\?|VALUE!)$": "is a spreadsheet's error; mend or remove the row",
+    r"^#(N/A|NAME\?|(REF|VALUE|NUM|NULL|DIV/0)!)$": "is a spreadsheet's error; mend or remove the row",
     r"\n.*[,;|\t\x1f].*[,;|\t\x1f]": "runs over several rows; close its quotation mark",
     r"^$": "is empty; fill it in or remove the row",
 }
+_MISSING = r"(?i)^(n/?a|nan|null|none|<na>|\\N)$"
 
 
 def id_texts(table: Table, column: int, role: str) -> pl.Series:
@@ -40,21 +41,37 @@ def read_ids(table: Table, column: int, role: str) -> tuple[list[str], Positions
     """The different ids in their fixed order, and each row's position among them."""
     if table.shape:
         return [str(at) for at in range(table.shape[column])], table[column].to_numpy()
-    ids, codes = distinct(id_texts(table, column, role))
-    for pattern, problem in _RUINED.items():
-        if (ruined := ids.str.contains(pattern)).any():
-            row = int(ruined.to_numpy()[codes].argmax())
+    spellings, codes = distinct(id_texts(table, column, role))
+    ids = _tidy(spellings, table)
+    faults = {problem: ids.str.contains(pattern) for pattern, problem in _RUINED.items()}
+    # "NA" may be a band, but not among ids that are numbers otherwise.
+    marked = ids.str.contains(_MISSING)
+    if (marked | ids.str.contains(r"^[0-9.]+$")).all() and len(ids) > 3:
+        faults["marks a missing id; fill it in or remove the row"] = marked
+    for problem, faulty in faults.items():
+        if faulty.any():
+            row = int(faulty.to_numpy()[codes].argmax())
             raise table.error(f"the {role} {shown(ids[int(codes[row])])} {problem}", row)
-    order = id_order(ids)
-    return ids.gather(order).to_list(), np.argsort(order).astype(np.int32)[codes]
+    ordered = sorted_ids(ids)
+    positions = ids.replace_strict(ordered, np.arange(len(ordered), dtype=np.int32))
+    return ordered.to_list(), positions.to_numpy()[codes]
 
 
-def id_order(ids: pl.Series) -> NDArray[np.uint32]:
-    """Numbers by size and then text by code point, so that the order of rows plays no part."""
+def _tidy(ids: pl.Series, table: Table) -> pl.Series:
+    """Undo what saving did to ids: split accents, no-break spaces, and 7 written as 7.0."""
+    ids = ids.str.normalize("NFC")
+    if table.unit == "line":
+        ids = ids.str.replace_all("\xa0", " ").str.strip_chars()
+    if table.localised and ids.str.contains(r"^[0-9]+\.0$").all():
+        return ids.str.strip_suffix(".0")
+    return ids
+
+
+def sorted_ids(ids: pl.Series) -> pl.Series:
+    """Each id once: numbers by size, then text by code point. The order of rows plays no part."""
     text = pl.col("id")
     digits = pl.when(text.str.contains("^[0-9]+$")).then(text.str.len_bytes())
-    order = ids.to_frame("id").select(pl.arg_sort_by(digits, text, nulls_last=True))
-    return order.to_series().to_numpy()
+    return ids.unique().to_frame("id").sort(digits, text, nulls_last=True).to_series()
 
 
 def merged(

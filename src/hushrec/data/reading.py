@@ -17,7 +17,7 @@ from hushrec.data.columns import (
     named,
     without_totals,
 )
-from hushrec.data.entries import id_order, id_texts, merged, read_ids
+from hushrec.data.entries import id_texts, merged, read_ids, sorted_ids
 from hushrec.data.files import FilePath
 from hushrec.data.names import ITEM_ID, NAMES, TITLE
 from hushrec.data.ratings import Ratings
@@ -152,8 +152,8 @@ def _read(
         part.check(scale)
 
     read = [_ratings(part, scale, reason) for part in parts]
-    ids = pl.Series([item for ratings in read for item in ratings.catalogue]).unique()
-    catalogue = Catalogue(ids.gather(id_order(ids)), _titles(titles, encoding))
+    ids = sorted_ids(pl.Series([item for ratings in read for item in ratings.catalogue]))
+    catalogue = Catalogue(ids, _titles(titles, encoding))
     notes = []
     if titles is not None:
         notes = [f"Found titles for {len(catalogue.titles):,} of {counted(len(ids), 'item')}."]
@@ -231,11 +231,11 @@ def _starts_with_users(table: Table, user: Id | None, kind: Kind) -> bool:
 
 
 def _rows_of(table: Table, column: int, user: Id | None) -> Table:
-    people = id_texts(table, column, "user")
+    ids, people = read_ids(table, column, "user")
     if user is None:
-        if (count := people.n_unique()) > 1:
-            raise table.error(f"there are {count:,} users; pick one with {option('user')}")
+        if len(ids) > 1:
+            raise table.error(f"there are {len(ids):,} users; pick one with {option('user')}")
         return table
-    if as_id(user) not in people:
+    if as_id(user) not in ids:
         raise table.error(f"there is no user {shown(user)}; check {option('user')}")
-    return table.keep(people == as_id(user))
+    return table.keep(pl.Series(people == ids.index(as_id(user))))

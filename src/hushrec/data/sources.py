@@ -68,7 +68,7 @@ def _file_table(path: Path, encoding: str, fewest: int, names: Collection[str]) 
             return _frame_table(source, pl.read_parquet(content), "Parquet")
         text = _as_utf8(source, content, encoding)
         del content
-        if re.match(rb'\s*\{\s*"', text):
+        if re.search(rb'(?m)^ *\{ *"[^"]+" *:', text[:1000].replace(b"\t", b" ")):
             return _json_table(source, text)
         return delimited_table(source, text, fewest, names)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
