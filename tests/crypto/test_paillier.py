@@ -44,9 +44,27 @@ def test_the_thesis_inner_product():
 
 
 def test_keys_have_their_stated_size_and_form():
-    assert PUBLIC.bits == 2048
-    assert (KEY.p % 4, KEY.q % 4, gmpy2.gcd(KEY.p - 1, KEY.q - 1)) == (3, 3, 2)
-    assert PrivateKey.generate().public.bits == 3072
+    assert (PUBLIC.bits, PrivateKey.generate().public.bits) == (2048, 3072)
+    generator, *orders = KEY._subgroup
+    for prime, order in zip((KEY.p, KEY.q), orders, strict=True):
+        assert order > 2**224 and order.is_prime() and (prime // (2 * order)).is_prime()
+        assert generator % prime != 1 == pow(generator, order, prime)
+        assert (PUBLIC.n - 1) % order
+
+
+def test_a_key_without_a_subgroup():
+    key = PrivateKey.from_secret_bytes(PrivateKey.generate(2048, subgroup=False).to_secret_bytes())
+    assert (key.p % 4, key.q % 4, gmpy2.gcd(key.p - 1, key.q - 1)) == (3, 3, 2)
+    assert key.public.generator == 0
+    assert key.decrypt(PublicKey.from_bytes(key.public.to_bytes()).encrypt(-3, 3)) == [-3]
+
+
+@pytest.mark.parametrize(
+    "generator", [1, PUBLIC.n - 1, KEY.p, KEY.p + 1, PUBLIC.n + 2], ids=range(5)
+)
+def test_unsound_generators_are_refused(generator):
+    with pytest.raises(InputError, match="generator"):
+        PublicKey(PUBLIC.n, generator)
 
 
 @pytest.mark.parametrize("bits", [1024, 2049, 16384])
@@ -59,7 +77,7 @@ def test_other_key_sizes_are_refused(bits):
     "n", [0, 35, PUBLIC.n * 3, PUBLIC.n**2, PUBLIC.n**4 * KEY.p, 2**2203 - 1], ids=range(6)
 )
 def test_unsound_public_keys_are_refused(n):
-    data = Format("paillier-public-key", bytes).encode(int(n).to_bytes(2000, "big"))
+    data = Format("paillier-public-key", tuple).encode((int(n).to_bytes(2000, "big"), b""))
     with pytest.raises(InputError):
         PublicKey.from_bytes(data)
 
@@ -133,9 +151,14 @@ def test_operands_must_match():
             mistake()
 
 
-def test_ciphertexts_go_both_ways_with_phe():
-    theirs, their_secret = phe.generate_paillier_keypair(n_length=2048)
-    ours = PrivateKey(their_secret.p, their_secret.q)
+@pytest.mark.parametrize("maker", ["phe", "hushrec"])
+def test_ciphertexts_go_both_ways_with_phe(maker):
+    if maker == "phe":
+        theirs, their_secret = phe.generate_paillier_keypair(n_length=2048)
+        ours = PrivateKey(their_secret.p, their_secret.q)
+    else:
+        ours, theirs = KEY, phe.PaillierPublicKey(int(PUBLIC.n))
+        their_secret = phe.PaillierPrivateKey(theirs, int(KEY.p), int(KEY.q))
     values = [7, -12345, 0]
     for encryptor in (ours, ours.public):
         sent = encryptor.encrypt_each(values, 20_000).exported()

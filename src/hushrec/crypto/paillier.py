@@ -1,9 +1,13 @@
-"""Paillier's cryptosystem with g = n + 1: E(m) = (1 + m·n) · r^n mod n²."""
+"""Paillier's cryptosystem with g = n + 1: E(m) = (1 + m·n) · r^n mod n².
+
+By default, fresh encryptions take r from a subgroup whose order is short and secret (Paillier's
+Scheme 3), so short exponents decrypt them. Every other ciphertext decrypts the ordinary way.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import gmpy2
 from gmpy2 import mpz
@@ -11,9 +15,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from hushrec.crypto.common import NamedKey
 from hushrec.crypto.encrypted import EncryptedVector
-from hushrec.crypto.integers import as_bytes, on_all_cores, product, split
+from hushrec.crypto.integers import as_bytes, join, on_all_cores, product, random_unit, split
 from hushrec.crypto.packing import Layout, grid_bound, within
-from hushrec.crypto.primes import blum_primes
+from hushrec.crypto.primes import blum_primes, subgroup_prime
 from hushrec.crypto.zeros import FixedBaseZeros, UniformZeros
 from hushrec.errors import FormatError, InputError
 from hushrec.formats import Format
@@ -24,8 +28,8 @@ DEFAULT_BITS = 3072
 MIN_BITS = 2048
 MAX_BITS = 8192
 
-_PUBLIC = Format("paillier-public-key", bytes)
-_PRIVATE = Format("paillier-private-key", tuple[bytes, bytes])
+_PUBLIC = Format("paillier-public-key", tuple[bytes, bytes])
+_PRIVATE = Format("paillier-private-key", tuple[bytes, bytes, bytes, bytes, bytes])
 
 
 def check_key_bits(bits: int) -> None:
@@ -80,25 +84,25 @@ class _Encryptor(ABC):
 
 
 class PublicKey(NamedKey, _Encryptor):
-    """A modulus n. `toy` skips every check, for published test vectors."""
+    """A modulus n, and perhaps a subgroup's generator. `toy` skips checks, for test vectors."""
 
-    def __init__(self, n: int | mpz, *, toy: bool = False) -> None:
-        self.n = mpz(n)
+    def __init__(self, n: int | mpz, generator: int | mpz = 0, *, toy: bool = False) -> None:
+        self.n, self.generator = mpz(n), mpz(generator)
         self.bits = self.n.bit_length()
         if not toy:
-            _check_modulus(self.n)
+            _check_public(self.n, self.generator)
         self.square = self.n**2
-        super().__init__("paillier", as_bytes(self.n))
+        super().__init__("paillier", join((self.n, self.generator), self.n))
         self.public = self
         self.zeros = UniformZeros(self.n)
-        self._fixed_base = FixedBaseZeros(self.n, [self.n])
+        self._fixed_base = FixedBaseZeros(self.n, [self.n], self.generator)
 
     def to_bytes(self) -> bytes:
-        return _PUBLIC.encode(as_bytes(self.n))
+        return _PUBLIC.encode((as_bytes(self.n), as_bytes(self.generator)))
 
     @staticmethod
     def from_bytes(data: bytes) -> "PublicKey":
-        return _known_key(mpz.from_bytes(_PUBLIC.decode(data), "big"))
+        return _known_key(*(mpz.from_bytes(part, "big") for part in _PUBLIC.decode(data)))
 
     def shift(self, ciphertexts: Sequence[mpz], plaintexts: Sequence[mpz]) -> list[mpz]:
         """Add a plaintext to each raw ciphertext."""
@@ -119,31 +123,67 @@ class PublicKey(NamedKey, _Encryptor):
         return residues[0]
 
 
+class Subgroup(NamedTuple):
+    """A generator modulo n, and its prime orders modulo p and modulo q."""
+
+    generator: mpz
+    p_order: mpz
+    q_order: mpz
+
+
+class _Half:
+    """Decryption modulo one prime p of n = p·q, where c^e = 1 + m·e·q·p modulo p²."""
+
+    def __init__(self, p: mpz, q: mpz, order: mpz) -> None:
+        self._p, self.square, self._order, self._rest = p, p * p, order, (p - 1) // order
+        self._short_scale, self._full_scale = gmpy2.invert(order * q, p), gmpy2.invert(-q, p)
+
+    def decrypt(self, c: mpz) -> mpz:
+        power = gmpy2.powmod_sec(c % self.square, self._order, self.square)
+        if power % self._p == 1:
+            return power // self._p * self._short_scale % self._p
+        power = gmpy2.powmod_sec(power, self._rest, self.square)
+        return power // self._p * self._full_scale % self._p
+
+
 class PrivateKey(_Encryptor):
     """The primes p and q. It encrypts too, faster than its public key."""
 
-    def __init__(self, p: int | mpz, q: int | mpz, *, toy: bool = False) -> None:
+    def __init__(
+        self, p: int | mpz, q: int | mpz, subgroup: Subgroup | None = None, *, toy: bool = False
+    ) -> None:
         self.p, self.q = p, q = mpz(p), mpz(q)
-        self.public = PublicKey(p * q, toy=toy)
-        if not (gmpy2.is_prime(p) and gmpy2.is_prime(q)) or gmpy2.gcd(p * q, (p - 1) * (q - 1)) > 1:
+        self._subgroup = generator, p_order, q_order = subgroup or Subgroup(mpz(0), p - 1, q - 1)
+        self.public = PublicKey(p * q, generator, toy=toy)
+        if gmpy2.gcd(p * q, (p - 1) * (q - 1)) > 1 or not all(
+            gmpy2.is_prime(prime) and order > 0 and (prime - 1) % order == 0
+            for prime, order in ((p, p_order), (q, q_order))
+        ):
             raise InputError("these are not the primes of a Paillier key; generate a new one")
-        self._squares = p * p, q * q
-        self._p_inverse, self._q_inverse = gmpy2.invert(p, q), gmpy2.invert(q, p)
-        self._square_inverse = gmpy2.invert(q * q, p * p)
-        self._fixed_base = FixedBaseZeros(p * q, [p, q])
+        self._halves = _Half(p, q, p_order), _Half(q, p, q_order)
+        self._q_inverse, self._square_inverse = gmpy2.invert(q, p), gmpy2.invert(q * q, p * p)
+        self._fixed_base = FixedBaseZeros(p * q, [p, q], generator)
 
     @classmethod
-    def generate(cls, bits: int = DEFAULT_BITS) -> Self:
+    def generate(cls, bits: int = DEFAULT_BITS, *, subgroup: bool = True) -> Self:
+        """Without the subgroup, a key is slower and does not rest on Scheme 3's assumption."""
         check_key_bits(bits)
-        return cls(*blum_primes(bits))
+        if not subgroup:
+            return cls(*blum_primes(bits))
+        (p, p_order), (q, q_order) = subgroup_prime(bits), subgroup_prime(bits)
+        cofactor = (p - 1) * (q - 1) // (p_order * q_order)
+        generator = gmpy2.powmod_sec(random_unit(p * q), cofactor, p * q)
+        return cls(p, q, Subgroup(generator, p_order, q_order))
 
     def to_secret_bytes(self) -> bytes:
         """The key, unprotected: store it where only its owner can read."""
-        return _PRIVATE.encode((as_bytes(self.p), as_bytes(self.q)))
+        p, q, generator, p_order, q_order = map(as_bytes, (self.p, self.q, *self._subgroup))
+        return _PRIVATE.encode((p, q, generator, p_order, q_order))
 
     @classmethod
     def from_secret_bytes(cls, data: bytes) -> Self:
-        return cls(*(mpz.from_bytes(prime, "big") for prime in _PRIVATE.decode(data)))
+        p, q, *subgroup = (mpz.from_bytes(part, "big") for part in _PRIVATE.decode(data))
+        return cls(p, q, Subgroup(*subgroup))
 
     def decrypt(self, vector: EncryptedVector) -> NDArray[Any]:
         self.public.require_id(vector.key.id)
@@ -151,31 +191,30 @@ class PrivateKey(_Encryptor):
 
     def decrypt_raw(self, ciphertexts: Sequence[mpz]) -> list[mpz]:
         """Residues modulo n, by the Chinese remainder theorem."""
-        p, q, (p_square, q_square) = self.p, self.q, self._squares
 
         def decrypt(c: mpz) -> mpz:
-            # c^(p−1) = 1 − m·q·p modulo p², and likewise for q.
-            at_p = -(gmpy2.powmod_sec(c % p_square, p - 1, p_square) // p) * self._q_inverse
-            at_q = -(gmpy2.powmod_sec(c % q_square, q - 1, q_square) // q) * self._p_inverse % q
-            return at_q + (at_p - at_q) * self._q_inverse % p * q
+            at_p, at_q = (half.decrypt(c) for half in self._halves)
+            return at_q + (at_p - at_q) * self._q_inverse % self.p * self.q
 
         return on_all_cores(decrypt, ciphertexts)
 
     def _from_residues(self, residues: list[mpz]) -> mpz:
-        (at_p, at_q), (p_square, q_square) = residues, self._squares
-        return at_q + (at_p - at_q) * self._square_inverse % p_square * q_square
+        (at_p, at_q), (p, q) = residues, self._halves
+        return at_q + (at_p - at_q) * self._square_inverse % p.square * q.square
 
 
 @lru_cache(maxsize=8)
-def _known_key(n: mpz) -> PublicKey:
+def _known_key(n: mpz, generator: mpz) -> PublicKey:
     """A key that arrives again keeps its table and its pool."""
-    return PublicKey(n)
+    return PublicKey(n, generator)
 
 
-def _check_modulus(n: mpz) -> None:
+def _check_public(n: mpz, generator: mpz) -> None:
     if not MIN_BITS <= n.bit_length() <= MAX_BITS:
         raise InputError(
             f"this Paillier key has {n.bit_length()} bits; use one of {MIN_BITS} to {MAX_BITS}"
         )
     if n < 0 or gmpy2.gcd(n, gmpy2.primorial(10_000)) != 1 or gmpy2.is_power(n) or n.is_prime():
         raise InputError("this Paillier modulus is easy to factor; generate a new key")
+    if generator and not (0 < generator < n and gmpy2.gcd(generator**3 - generator, n) == 1):
+        raise InputError("this Paillier key's generator would hide nothing; generate a new key")

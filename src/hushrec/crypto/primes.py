@@ -28,6 +28,21 @@ def blum_primes(key_bits: int) -> tuple[mpz, mpz]:
     return p, q
 
 
+def order_bits(key_bits: int) -> int:
+    """The length of each prime in a subgroup's order: twice the key's security level."""
+    return 224 if key_bits <= 2048 else 256 if key_bits <= 3072 else 384
+
+
+def subgroup_prime(key_bits: int) -> tuple[mpz, mpz]:
+    """A prime p = 2·a·b + 1 for one half of a key, and a: a short prime, where b is a long one."""
+    bits = key_bits // 2
+    step = 2 * _blum_prime(bits - order_bits(key_bits) - 2)
+    while True:
+        order = _candidate(bits) // step
+        if gmpy2.is_prime(order) and gmpy2.is_prime(prime := order * step + 1):
+            return prime, order
+
+
 def safe_primes(key_bits: int, progress: Progress | None = None) -> tuple[mpz, mpz]:
     """Two primes 2p′+1 with p′ prime, whose product has `key_bits` bits."""
     found: list[mpz] = []

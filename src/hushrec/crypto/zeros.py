@@ -14,6 +14,7 @@ from gmpy2 import mpz
 
 from hushrec.crypto.halves import ONE, Halved, halve, horner, multiply
 from hushrec.crypto.integers import on_all_cores, random_unit
+from hushrec.crypto.primes import order_bits
 
 _BLOCKS = 8
 _MAX_TEETH = 10  # Larger tables lose to cache misses what they save in multiplications.
@@ -51,14 +52,17 @@ class UniformZeros:
 
 
 class FixedBaseZeros:
-    """Damgård–Jurik–Nielsen zeros: (−x²)^(n·a), with x fixed and a fresh a half as long as n.
+    """Zeros h^(n·r), for a fixed h and a fresh short r, by a Lim–Lee comb that grows with use.
 
-    Powers come from a Lim–Lee comb, whose table grows with use. The moduli are n, or p and q.
+    If h generates a key's small subgroup, r is long enough to be uniform in it. Without one,
+    h = −x² and r is half as long as n (Damgård–Jurik–Nielsen). The moduli are n, or p and q.
     """
 
-    def __init__(self, n: mpz, moduli: Sequence[mpz]) -> None:
+    def __init__(self, n: mpz, moduli: Sequence[mpz], generator: mpz | None) -> None:
         self._n, self._moduli = n, moduli
-        self._bits = (int(n.bit_length()) + 1) // 2
+        self._root = generator or -(random_unit(n) ** 2) % n
+        bits = int(n.bit_length())
+        self._bits = 2 * order_bits(bits) + 128 if generator else (bits + 1) // 2
         self._served = 0
         self._combs: list[_Comb] = []
 
@@ -70,9 +74,8 @@ class FixedBaseZeros:
 
         teeth, combs = min(range(2, _MAX_TEETH + 1), key=cost), self._combs
         if not combs or combs[0].teeth < teeth - (teeth < _MAX_TEETH):
-            root = -(random_unit(self._n) ** 2) % self._n
             self._combs = combs = [
-                _Comb(root, self._n, modulus, self._bits, teeth) for modulus in self._moduli
+                _Comb(self._root, self._n, modulus, self._bits, teeth) for modulus in self._moduli
             ]
         return combs
 
