@@ -1,1 +1,56 @@
 """A recommender that learns from ratings no server sees."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hushrec.data.catalogue import Catalogue as Catalogue
+    from hushrec.data.ratings import Ratings as Ratings
+    from hushrec.data.reading import read_ratings as read_ratings
+    from hushrec.data.reading import read_split as read_split
+    from hushrec.data.scale import Scale as Scale
+    from hushrec.errors import HushrecError as HushrecError
+    from hushrec.evaluation.metrics import Evaluation as Evaluation
+    from hushrec.evaluation.metrics import evaluate as evaluate
+    from hushrec.evaluation.simulation import simulate as simulate
+    from hushrec.evaluation.trial import Trial as Trial
+    from hushrec.evaluation.trial import Watcher as Watcher
+    from hushrec.models.factors import Factors as Factors
+    from hushrec.models.model import Model as Model
+    from hushrec.models.model import Predictions as Predictions
+    from hushrec.models.model import Recommendations as Recommendations
+    from hushrec.models.model import load as load
+    from hushrec.models.ranking import Ranking as Ranking
+    from hushrec.protocol.refusals import Refusal as Refusal
+
+# Each name is imported on first use, so that a device and the command line start quickly.
+_HOMES = {
+    "Catalogue": "data.catalogue",
+    "Evaluation": "evaluation.metrics",
+    "Factors": "models.factors",
+    "HushrecError": "errors",
+    "Model": "models.model",
+    "Predictions": "models.model",
+    "Ranking": "models.ranking",
+    "Ratings": "data.ratings",
+    "Recommendations": "models.model",
+    "Refusal": "protocol.refusals",
+    "Scale": "data.scale",
+    "Trial": "evaluation.trial",
+    "Watcher": "evaluation.trial",
+    "evaluate": "evaluation.metrics",
+    "load": "models.model",
+    "read_ratings": "data.reading",
+    "read_split": "data.reading",
+    "simulate": "evaluation.simulation",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hushrec' has no attribute {name!r}")
+    return getattr(import_module(f"hushrec.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

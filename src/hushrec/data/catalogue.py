@@ -7,9 +7,12 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import NDArray
 
-from hushrec.errors import InputError
+from hushrec.errors import FormatError, InputError
+from hushrec.formats import Format
 
 Id = str | int
+
+_CATALOGUE = Format("catalogue", tuple[tuple[str, ...], dict[str, str], list[str]])
 
 
 def as_id(value: Id) -> str:
@@ -69,6 +72,16 @@ class Catalogue(Ids):
     def title(self, item: Id) -> str:
         """The item's title, or its id if it has none."""
         return self.titles.get(as_id(item), as_id(item))
+
+    def to_bytes(self) -> bytes:
+        return _CATALOGUE.encode((self.ids, self.titles, sorted(self.withdrawn)))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Catalogue":
+        try:
+            return cls(*_CATALOGUE.decode(data))
+        except InputError as error:
+            raise FormatError(f"malformed catalogue: {error}") from None
 
     def extended(self, other: "Catalogue") -> "Catalogue":
         """This catalogue, followed by the items that only `other` has."""

@@ -147,9 +147,12 @@ class Learner(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
                 break
         return learner.model(figures, catalogue, learner.parameters(figures, state))
 
+    def batch_size(self, step: Step) -> int:
+        """The `work` that one call of `terms` should take on."""
+        return max(_VALUES_PER_BLOCK, step.length)
+
     def batches(self, step: Step, profiles: Profiles) -> list[Positions]:
-        """Runs of profiles that are small enough to pass to `terms` together."""
-        return list(blocks(self.work(step, profiles), max(_VALUES_PER_BLOCK, step.length)))
+        return list(blocks(self.work(step, profiles), self.batch_size(step)))
 
 
 def check_setting(name: str, value: float | None, low: float, high: float) -> None:

@@ -143,9 +143,7 @@ class Model(ABC, Generic[Method]):
                 self.learner.name,
                 settings_of(self.learner),
                 self.figures,
-                self.catalogue.ids,
-                self.catalogue.titles,
-                sorted(self.catalogue.withdrawn),
+                self.catalogue.to_bytes(),
                 self.parameters,
             )
         )
@@ -182,9 +180,7 @@ class _StoredModel(msgspec.Struct):
     model: str
     settings: dict[str, Any]
     figures: Figures
-    items: tuple[str, ...]
-    titles: dict[str, str]
-    withdrawn: list[str]
+    catalogue: bytes
     parameters: State
 
 
@@ -193,11 +189,11 @@ _MODEL = Format("model", _StoredModel)
 
 def model_from_bytes(data: bytes) -> Model[Any]:
     stored = _MODEL.decode(data)
-    if not 0 < stored.figures.items == len(stored.items):
+    catalogue = Catalogue.from_bytes(stored.catalogue)
+    if not 0 < stored.figures.items == len(catalogue):
         raise FormatError("malformed model: its catalogue has the wrong size; use another copy")
     try:
         learner = learner_named(stored.model, stored.settings).prepare(stored.figures)
-        catalogue = Catalogue(stored.items, stored.titles, stored.withdrawn)
     except InputError as error:
         raise FormatError(f"malformed model: {error}") from None
     return learner.model(stored.figures, catalogue, stored.parameters)

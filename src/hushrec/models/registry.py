@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from hushrec.data.scale import Scale
 from hushrec.errors import InputError
 from hushrec.models.learner import Learner
 
@@ -38,3 +39,7 @@ def learner_named(name: str, settings: Mapping[str, Any]) -> Learner:
 def settings_of(learner: Learner) -> dict[str, Any]:
     settings: dict[str, Any] = msgspec.to_builtins(learner, enc_hook=lambda number: number.item())
     return settings
+
+
+def default_model(scale: Scale | None) -> str:
+    return "factors" if scale else "ranking"

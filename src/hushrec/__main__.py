@@ -1,0 +1,3 @@
+from hushrec.cli.main import main
+
+main()

@@ -1,0 +1,44 @@
+"""The `hushrec` command. Commands import their work when they run, so that help is quick."""
+
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from hushrec.cli import trying
+from hushrec.cli.options import command_group
+from hushrec.cli.output import note
+from hushrec.errors import HushrecError
+
+app = command_group("Recommendations from ratings that no server sees.")
+app.add_typer(trying.app)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("hushrec"))
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None: ...
+
+
+def main() -> None:
+    try:
+        app(prog_name="hushrec")
+    except HushrecError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _fail(cause: str) -> NoReturn:
+    note(f"error: {cause}")
+    sys.exit(2)

@@ -1,0 +1,109 @@
+"""How well a model predicts and ranks ratings that it has not seen."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from hushrec.data.profiles import Floats, Positions, Profiles
+from hushrec.data.ratings import Ratings
+from hushrec.errors import InputError
+from hushrec.evaluation.trial import Cost, Trial
+from hushrec.models.model import Model
+
+
+class Errors(msgspec.Struct, frozen=True):
+    """`rmse` and `mae` are per rating. The thesis's figures average within each user first."""
+
+    rmse: float
+    mae: float
+    user_mse: float
+    user_mae: float
+    q: float
+
+
+class Evaluation(Cost, frozen=True, kw_only=True):
+    """Accuracy, beside what the training cost. A model that only ranks has no errors."""
+
+    model: str
+    rmse: float | None = None
+    mae: float | None = None
+    user_mse: float | None = None
+    user_mae: float | None = None
+    q: float | None = None
+    ndcg10: float
+    recall20: float
+    coverage: float
+    """The share of test rows that get a personal answer and not a fallback."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return msgspec.structs.asdict(self)
+
+    def __str__(self) -> str:
+        shown = {name: value for name, value in self.as_dict().items() if value is not None}
+        return "\n".join(
+            f"{name:20} {value:.4g}" if isinstance(value, float) else f"{name:20} {value}"
+            for name, value in shown.items()
+        )
+
+
+def evaluate(trial: Trial, test: Ratings) -> Evaluation:
+    """Score every test row. Users and items are matched by id, and may be new."""
+    model = trial.model
+    if not len(test):
+        raise InputError("there are no test rows; hold some out")
+    tested = np.flatnonzero(test.profiles.counts)
+    held = test.profiles.take(tested)
+    people = trial.ratings.users.positions(test.users)[tested]
+    known = trial.ratings.over(model.catalogue).profiles.take(people)
+    items = model.catalogue.positions(test.catalogue)[held.items]
+
+    errors: dict[str, Any] = {}
+    fallback = (items < 0) | (known.counts[held.owners] == 0)
+    if model.predicts_ratings and model.scale:
+        predicted = model.estimates(known, held.owners, items)
+        measured = errors_of(predicted.values - held.values, held.owners, model.scale.span)
+        errors, fallback = msgspec.structs.asdict(measured), predicted.fallback
+    found = hits(model, known, held.owners, items, 20)
+    return Evaluation(
+        model=model.learner.name,
+        ndcg10=float(ndcg(found, held.counts, 10).mean()),
+        recall20=float((found.sum(1) / held.counts).mean()),
+        coverage=float(1 - fallback.mean()),
+        **errors,
+        **msgspec.structs.asdict(trial.cost),
+    )
+
+
+def errors_of(misses: Floats, people: Positions, span: float) -> Errors:
+    """From each prediction less its rating. Q = (span − per-user MAE) / span."""
+    counts = np.bincount(people)
+
+    def per_user(values: Floats) -> float:
+        return float((np.bincount(people, values)[counts > 0] / counts[counts > 0]).mean())
+
+    squares, sizes = misses**2, np.abs(misses)
+    user_mae = per_user(sizes)
+    rmse, mae = float(np.sqrt(squares.mean())), float(sizes.mean())
+    return Errors(rmse, mae, per_user(squares), user_mae, (span - user_mae) / span)
+
+
+def hits(
+    model: Model[Any], known: Profiles, people: Positions, items: Positions, n: int
+) -> NDArray[np.bool_]:
+    """Profiles × places: whether the list has one of that person's `items` there."""
+    size = len(model.catalogue)
+    lists = np.vstack(
+        [np.where(scores > -np.inf, best, -1) for _, best, scores in model.best(known, n)]
+    )
+    relevant = (people.astype(np.int64) * size + items)[items >= 0]
+    return np.isin(np.arange(len(known))[:, None] * size + lists, relevant) & (lists >= 0)
+
+
+def ndcg(found: NDArray[np.bool_], relevant: Positions, k: int) -> Floats:
+    """Each list's gain in its first k places, over the best that its `relevant` items allow."""
+    discounts = 1 / np.log2(np.arange(2, k + 2))
+    first = found[:, :k]
+    best = np.cumsum(discounts)[np.minimum(relevant, k) - 1]
+    return np.asarray(first @ discounts[: first.shape[1]] / best)

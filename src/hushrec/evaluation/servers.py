@@ -1,0 +1,108 @@
+"""The servers that simulated devices talk to, and their simplest form: objects in this process."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, Protocol
+
+from hushrec.cores import spread
+from hushrec.data.ratings import Ratings
+from hushrec.evaluation.crowd import Batch
+from hushrec.models.model import Model
+from hushrec.protocol.helper import Helper
+from hushrec.protocol.intake import Bundle, bundle
+from hushrec.protocol.messages import RELEASE, Release, SealCheck
+from hushrec.protocol.participant import Task
+from hushrec.protocol.planning import Order, draw_plan
+from hushrec.protocol.recommender import Recommender
+from hushrec.protocol.store import MemoryStore
+from hushrec.protocol.sums.base import DealtKey, SecureSum
+from hushrec.protocol.training import Training
+from hushrec.protocol.versions import current_model
+
+
+class Servers(Protocol):
+    sum: SecureSum
+    opener_seconds: float | None
+    opener_bytes: int | None
+
+    def begin(self, order: Order, earlier: Model[Any] | None) -> None: ...
+
+    def training(self) -> Training: ...
+
+    def task(self) -> Task | None:
+        """The open round; None once the training has ended."""
+
+    def deliver(self, task: Task, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Have each batch report, and yield it once its reports count."""
+
+    def close_round(self) -> None: ...
+
+    def model(self) -> Model[Any] | None: ...
+
+
+def bundled(task: Task, batch: Batch) -> tuple[Batch, Bundle]:
+    return batch, bundle(task.round, task.secure_sum, batch.group, batch.reports(task))
+
+
+class LocalServers:
+    opener_seconds: float | None = 0.0
+    opener_bytes: int | None = 0
+
+    def __init__(self, ratings: Ratings, secure_sum: SecureSum, keys: Sequence[DealtKey]) -> None:
+        self.sum = secure_sum
+        self._catalogue, self._scale = ratings.catalogue, ratings.scale
+        self._keys = keys
+        self._recommender = Recommender(MemoryStore(), secure_sum)
+        self._helpers: dict[tuple[int, int], Helper] = {}
+
+    def begin(self, order: Order, earlier: Model[Any] | None) -> None:
+        plan = draw_plan(order, self._catalogue, self._scale, self.sum, earlier)
+        self._recommender.begin(
+            plan, self._catalogue, order.pace, 0, seed=order.seed, earlier=earlier
+        )
+
+    def training(self) -> Training:
+        training = self._recommender.training()
+        assert training, "begin comes first"
+        return training
+
+    def task(self) -> Task | None:
+        opened = self._recommender.open_round()
+        return Task(*opened, self.sum) if opened else None
+
+    def deliver(self, task: Task, batches: Iterable[Batch]) -> Iterator[Batch]:
+        for batch, added in self._bundles(task, batches):
+            if refusal := self._recommender.accept([added], self._check)[0]:
+                raise refusal
+            yield batch
+
+    def close_round(self) -> None:
+        self._recommender.close(0, early=True)
+        self._recommender.advance(lambda: 0, self._ask)
+
+    def model(self) -> Model[Any] | None:
+        with self._recommender.store.snapshot() as records:
+            return current_model(records)
+
+    def _bundles(self, task: Task, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Bundle]]:
+        return spread(partial(bundled, task), batches)
+
+    def _helper(self, group: int, number: int) -> Helper:
+        if (group, number) not in self._helpers:
+            secret = self._keys[group].secrets[number - 1]
+            self._helpers[group, number] = Helper(MemoryStore(), self.sum, secret, min_cohort=1)
+        return self._helpers[group, number]
+
+    def _check(self, check: SealCheck) -> list[bytes | None]:
+        started = time.thread_time()
+        tags = self._helper(0, 1).check(check)
+        self.opener_seconds = (self.opener_seconds or 0) + time.thread_time() - started
+        return tags
+
+    def _ask(self, number: int, release: Release) -> bytes:
+        started = time.process_time()
+        answer = self._helper(release.group, number).release(release)
+        self.opener_seconds = (self.opener_seconds or 0) + time.process_time() - started
+        self.opener_bytes = (self.opener_bytes or 0) + len(RELEASE.encode(release)) + len(answer)
+        return answer

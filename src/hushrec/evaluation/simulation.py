@@ -1,0 +1,153 @@
+"""Play every device and server of a training. For evaluation, not for privacy."""
+
+import os
+import time
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+from threadpoolctl import threadpool_limits
+
+from hushrec.cores import core_count
+from hushrec.data.ratings import Ratings
+from hushrec.errors import HushrecError
+from hushrec.evaluation.conditions import Conditions
+from hushrec.evaluation.crowd import Crowd
+from hushrec.evaluation.servers import LocalServers, Servers
+from hushrec.evaluation.trial import Cost, Trial, Watcher
+from hushrec.models.learner import Learner
+from hushrec.models.model import Model
+from hushrec.protocol.clipping import zero_vector
+from hushrec.protocol.messages import NONCE_BYTES, Ticket
+from hushrec.protocol.participant import Policy, new_credential, vet_plan
+from hushrec.protocol.plan import DEFAULT_MIN_COHORT, Plan
+from hushrec.protocol.sums.base import SecureSum
+from hushrec.protocol.sums.registry import sum_named
+
+_LONG_SECONDS = 30
+
+
+def simulate(
+    learner: Learner,
+    ratings: Ratings,
+    *,
+    earlier: Model[Any] | None = None,
+    watcher: Watcher | None = None,
+    **conditions: Any,
+) -> Trial:
+    """Train through the real protocol, with one simulated device for each user.
+
+    `conditions` are the fields of `Conditions`. With `earlier`, the training resumes from that
+    model, whose catalogue may differ.
+    """
+    given, notes = Conditions(**conditions), _Notes(watcher or Watcher())
+    if not (learner.bears_noise or given.exact):
+        notes.note(f"{learner.name} has no noisy form, so it runs exact: sums can reveal ratings.")
+    # The batches already fill the cores, and idle BLAS threads would spin on them.
+    with _servers(ratings, given, notes) as servers, threadpool_limits(1):
+        order = given.order(learner, len(ratings.users), servers.sum, earlier is not None)
+        if order.min_cohort < DEFAULT_MIN_COHORT:
+            notes.note(
+                f"With {len(ratings.users):,} users, the minimum cohort is lowered from "
+                f"{DEFAULT_MIN_COHORT} to {order.min_cohort}."
+            )
+        started = time.perf_counter()
+        servers.begin(order, earlier)
+        cost, sample = _play(servers, ratings, given, notes)
+        model, training = servers.model(), servers.training()
+        cost = replace(cost, train_seconds=time.perf_counter() - started)
+    for past in training.history:
+        if past.discarded:
+            notes.note(f"Round {past.turn.number + 1} was discarded: {past.discarded}.")
+    if model is None or training.phase != "finished":
+        raise HushrecError(f"the training failed: {training.trouble}")
+    return Trial(model, ratings, cost, tuple(notes.kept), sample)
+
+
+class _Notes(Watcher):
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+        self.kept: list[str] = []
+
+    def note(self, text: str) -> None:
+        self.kept.append(text)
+        self._watcher.note(text)
+
+    def advance(self, work: str, fraction: float | None) -> None:
+        self._watcher.advance(work, fraction)
+
+
+def _servers(
+    ratings: Ratings, given: Conditions, watcher: Watcher
+) -> AbstractContextManager[Servers]:
+    kind = sum_named(given.sum)
+    tick = partial(watcher.advance, "Making keys", None)
+    keys = [kind.deal(given.sharing, tick) for _ in range(given.groups)]
+    secure_sum = kind([key.public for key in keys])
+    return nullcontext(LocalServers(ratings, secure_sum, keys))
+
+
+def _play(
+    servers: Servers, ratings: Ratings, given: Conditions, watcher: Watcher
+) -> tuple[Cost, tuple[str, bytes] | None]:
+    plan, devices = servers.training().plan, len(ratings.users)
+    policy = Policy(
+        scale=ratings.scale, models=(plan.model,), min_cohort=plan.min_cohort, allow_exact=True
+    )
+    vet_plan(plan, policy, servers.sum, consent=True)
+    expected = devices * (1 - given.dropout)
+    if (seconds := _foreseen_seconds(plan, servers.sum, expected)) > _LONG_SECONDS:
+        watcher.note(f"The cryptography will take about {duration(seconds)} on this machine.")
+
+    started = time.process_time()
+    crowd = Crowd(ratings.profiles, given.budget, given.dropout, given.seed)
+    crowd.enter(plan, servers.sum)
+    device_seconds = time.process_time() - started
+    uploads: list[int] = []
+    received, sample = 0, None
+    while task := servers.task():
+        step, reported = task.round.turn.step, 0
+        for batch in servers.deliver(task, crowd.batches(task.round)):
+            if not reported:
+                sample = ratings.users[batch.devices[0]], batch.first_report
+                uploads.append(len(batch.first_report))
+            reported += len(batch.devices)
+            device_seconds += batch.seconds
+            watcher.advance("Training", (step + min(reported / expected, 1)) / len(plan.steps))
+        received += reported * uploads[-1] if reported else 0
+        servers.close_round()
+
+    rest = time.process_time() - started - device_seconds - (servers.opener_seconds or 0)
+    return Cost(
+        epsilon=given.budget.epsilon_of(crowd.largest_cost) if plan.mu else None,
+        delta=given.delta if plan.mu else None,
+        rounds=len(uploads),
+        upload_bytes=max(uploads),
+        device_bytes=sum(uploads),
+        device_seconds=device_seconds / devices,
+        recommender_seconds=None if given.http or given.cluster else max(rest, 0),
+        recommender_bytes=received,
+        helper_seconds=servers.opener_seconds,
+        helper_bytes=servers.opener_bytes,
+    ), sample
+
+
+def _foreseen_seconds(plan: Plan, secure_sum: SecureSum, cohort: float) -> float:
+    """From the time of one report. The first of two only builds the tables."""
+    round = max(plan.rounds(), key=lambda each: each.step.length)
+    credential = new_credential(plan, secure_sum)
+    for _ in range(2):
+        ticket = Ticket(os.urandom(NONCE_BYTES), credential.seal)
+        started = time.process_time()
+        secure_sum.hide(round, credential.group, zero_vector(round), credential.secret, ticket)
+    per_value = (time.process_time() - started) / round.step.length
+    reports = cohort + secure_sum.opening_work * secure_sum.needed * plan.groups
+    return per_value * sum(step.length for step in plan.steps) * reports / core_count()
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} seconds"

@@ -1,0 +1,79 @@
+"""The outcome of a simulation: a model, the ratings behind it, and what it cost."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from hushrec.data.catalogue import Id
+from hushrec.data.files import FilePath
+from hushrec.data.ratings import Ratings
+from hushrec.models.model import Model, Predictions, Recommendations
+
+
+class Cost(msgspec.Struct, frozen=True, kw_only=True):
+    """What a training took. None marks a figure that does not apply or was not measured."""
+
+    epsilon: float | None = None
+    """Spent by the device that spent most; None without noise."""
+    delta: float | None = None
+    rounds: int | None = None
+    train_seconds: float = 0.0
+    """Wall time, for all parties together."""
+    upload_bytes: int | None = None
+    """The largest report of one device in one round."""
+    device_bytes: int | None = None
+    """All that a device uploads if it joins every round."""
+    device_seconds: float | None = None
+    """CPU time of one device, on average."""
+    recommender_seconds: float | None = None
+    recommender_bytes: int | None = None
+    helper_seconds: float | None = None
+    """CPU time of the helper, or of all key holders."""
+    helper_bytes: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A model with its users' ratings at hand, so that it can be asked by user id."""
+
+    model: Model[Any]
+    ratings: Ratings
+    cost: Cost = field(default_factory=Cost)
+    notes: tuple[str, ...] = ()
+    sample: tuple[str, bytes] | None = field(default=None, repr=False)
+    """One user, and the last report that the recommender received from them."""
+
+    def recommend(self, user: Id, n: int = 10, *, exclude: Iterable[Id] = ()) -> Recommendations:
+        """An unknown user gets a list marked as a fallback."""
+        return next(self.recommend_each([user], n, exclude=exclude))
+
+    def recommend_each(
+        self, users: Iterable[Id] | None = None, n: int = 10, *, exclude: Iterable[Id] = ()
+    ) -> Iterator[Recommendations]:
+        """A list for each of `users`; by default for everyone, in the order of `ratings.users`."""
+        profiles = self.ratings.over(self.model.catalogue).profiles
+        if users is not None:
+            profiles = profiles.take(self.ratings.users.positions(users))
+        return self.model.recommend_each(profiles, n, exclude=exclude)
+
+    def predict(self, user: Id, items: Iterable[Id]) -> Predictions:
+        return self.model.predict(self.ratings.of(user), items)
+
+    def similar_items(self, item: Id, n: int = 10) -> Recommendations:
+        return self.model.similar_items(item, n)
+
+    def save(self, path: FilePath) -> None:
+        """Save the model alone."""
+        self.model.save(path)
+
+
+class Watcher:
+    """Hears how a long job is going. Subclass it to show that."""
+
+    def note(self, text: str) -> None:
+        """Something that a person should know now."""
+
+    def advance(self, work: str, fraction: float | None) -> None:
+        """`fraction` of `work` is done; None if that cannot be known."""

@@ -1,0 +1,80 @@
+"""The role of the helper, and of each key holder: open each round's total once."""
+
+import hashlib
+
+import msgspec
+
+from hushrec.crypto.noise import rounded_gaussian
+from hushrec.protocol.messages import RELEASE, Release, SealCheck
+from hushrec.protocol.plan import Round, read_plan
+from hushrec.protocol.refusals import Cause, Refusal
+from hushrec.protocol.store import Records, Store, shelf
+from hushrec.protocol.sums.base import SecureSum
+
+
+class _Released(msgspec.Struct):
+    request: bytes
+    answer: bytes
+
+
+_RELEASED = shelf("releases", _Released)
+
+
+class Helper:
+    def __init__(
+        self, store: Store, secure_sum: SecureSum, secret_key: bytes, min_cohort: int
+    ) -> None:
+        self._store = store
+        self._sum = secure_sum
+        self._min_cohort = min_cohort
+        self.opener = secure_sum.opener(secret_key)
+
+    def check(self, check: SealCheck) -> list[bytes | None]:
+        return self.opener.tags(check)
+
+    def release(self, release: Release) -> bytes:
+        """The answer for one set of reports. Fresh noise on a second answer would average out."""
+        round = read_plan(release.plan).round(release.turn)
+        key = f"{round.plan.digest.hex()}/{round.number}"
+        request = _digest(release)
+        with self._store.snapshot() as records:
+            if (answer := _earlier(records, key, request)) is not None:
+                return answer
+        self._vet(round, release)
+        noise = rounded_gaussian(round.server_sigma, round.step.length)
+        fresh = self.opener.answer(round, release, noise)
+        with self._store.transaction() as records:
+            # Another request may have won in the meantime.
+            if (answer := _earlier(records, key, request)) is not None:
+                return answer
+            _RELEASED.put(records, _Released(request, fresh), key)
+        return fresh
+
+    def _vet(self, round: Round, release: Release) -> None:
+        plan, cohort = round.plan, len(release.tickets)
+        own = (self._sum.name, self._sum.key_digest, self._sum.colluders, self.opener.group)
+        if (plan.sum, plan.keys, plan.colluders, release.group) != own:
+            raise Refusal(Cause.KEY_CHANGED, "the plan is for another sum or key than this one")
+        if len({ticket.nonce for ticket in release.tickets}) < cohort and not self._sum.sealed:
+            raise Refusal(Cause.REPEATED_REPORT, "a report is listed twice")
+        least = max(self._min_cohort, plan.min_cohort)
+        if not least <= cohort <= plan.max_cohort:
+            raise Refusal(
+                Cause.COHORT_SIZE,
+                f"round has {cohort} devices, needs {least} to {plan.max_cohort}",
+            )
+
+
+def _earlier(records: Records, key: str, request: bytes) -> bytes | None:
+    released = _RELEASED.get(records, key)
+    if released and released.request != request:
+        raise Refusal(Cause.ALREADY_RELEASED, "this round was released for other reports")
+    return released.answer if released else None
+
+
+def _digest(release: Release) -> bytes:
+    """The same for the same set of reports, in any order."""
+    tickets = sorted(release.tickets, key=msgspec.structs.astuple)
+    return hashlib.sha256(
+        RELEASE.encode(msgspec.structs.replace(release, tickets=tickets))
+    ).digest()

@@ -1,0 +1,261 @@
+"""The recommender's role: take reports, have their total opened, and update the model.
+
+A round is `accept`ed, `close`d, `answered` by the openers and `finish`ed. Each of these is one
+transaction and can be repeated, so a crash between any two loses nothing.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from hushrec.crypto.noise import rounded_gaussian
+from hushrec.data.catalogue import Catalogue
+from hushrec.errors import HushrecError
+from hushrec.models.learner import State
+from hushrec.models.model import Model
+from hushrec.models.sums import Total
+from hushrec.protocol import intake, versions
+from hushrec.protocol.intake import TOTALS, Bundle, CheckSeals
+from hushrec.protocol.messages import Release
+from hushrec.protocol.plan import Plan, Round
+from hushrec.protocol.refusals import Cause, Refusal
+from hushrec.protocol.store import Records, Store, shelf
+from hushrec.protocol.sums.base import SecureSum, SpoiledSum
+from hushrec.protocol.training import Pace, Training
+
+AskOpener = Callable[[int, Release], bytes]
+"""Send a release to the opener with this number, in the release's group."""
+
+
+class _Opening(msgspec.Struct):
+    """One group's closed total. The noise is stored first, so that a restart draws no other."""
+
+    release: Release
+    kept: bytes
+    noise: np.ndarray
+    answers: dict[int, bytes] = {}
+    refusals: dict[int, str] = {}
+
+
+TRAINING = shelf("training", Training)
+STATE = shelf("state", State)
+PLANNED_CATALOGUE = shelf("planned-catalogue", bytes)
+_OPENINGS = shelf("openings", _Opening)
+
+
+class Recommender:
+    def __init__(self, store: Store, secure_sum: SecureSum) -> None:
+        self.store = store
+        self.sum = secure_sum
+
+    def training(self) -> Training | None:
+        """The running training, or else the last one."""
+        with self.store.snapshot() as records:
+            return TRAINING.get(records)
+
+    def begin(
+        self,
+        plan: Plan,
+        catalogue: Catalogue,
+        pace: Pace,
+        now: float,
+        *,
+        seed: int | None = None,
+        earlier: Model[Any] | None = None,
+    ) -> None:
+        """Open the first round. `seed` fixes the initial factors and nothing else."""
+        state = plan.learner.start(plan.figures, catalogue, np.random.default_rng(seed), earlier)
+        with self.store.transaction() as records:
+            if last := TRAINING.get(records):
+                if last.running:
+                    raise Refusal(Cause.CONFLICT, "a training is running; wait, or cancel it")
+                intake.clear_receipts(records, last)
+            cohorts = [0] * plan.groups
+            training = Training(encoded_plan=plan.encoded, pace=pace, since=now, cohorts=cohorts)
+            TRAINING.put(records, training)
+            STATE.put(records, state)
+            PLANNED_CATALOGUE.put(records, catalogue.to_bytes())
+
+    def cancel(self, now: float) -> None:
+        with self.store.transaction() as records:
+            training = TRAINING.get(records)
+            if not (training and training.running):
+                raise Refusal(Cause.CONFLICT, "no training is running")
+            training.phase, training.trouble, training.since = "failed", "it was cancelled", now
+            _save_between_rounds(records, training)
+
+    def open_round(self) -> tuple[Round, State] | None:
+        """The open round, with the part of the state that devices need."""
+        with self.store.snapshot() as records:
+            training = TRAINING.get(records)
+            if not training or training.phase != "open":
+                return None
+            plan, state = training.plan, STATE.need(records)
+        shared = plan.learner.shapes(plan.figures, training.turn.step)
+        return training.round, {name: state[name] for name in shared}
+
+    def accept(self, bundles: Sequence[Bundle], check_seals: CheckSeals) -> list[Refusal | None]:
+        """For each bundle, None if it now counts exactly once, or else why it does not."""
+        training = self.training()
+        if not training:
+            return [intake.closed()] * len(bundles)
+        # The helper is asked outside the transaction, which a slow answer must not hold up.
+        tags = intake.tags_of(training.plan, bundles, check_seals if self.sum.sealed else None)
+        with self.store.transaction() as records:
+            training = TRAINING.need(records)
+            verdicts = intake.admit(records, training, self.sum, bundles, tags)
+            TRAINING.put(records, training)
+        return verdicts
+
+    def close(self, now: float, *, early: bool = False) -> None:
+        """Close the open round if it is due. `early` skips the deadline, never the minimum."""
+        with self.store.transaction() as records:
+            training = TRAINING.get(records)
+            if not training or training.phase != "open":
+                return
+            if why := training.waiting(training.since + training.pace.seconds if early else now):
+                if early:
+                    raise Refusal(Cause.COHORT_SIZE, why)
+                return
+            round = training.round
+            for key, total in records.read(TOTALS).items():
+                question, kept = self.sum.ask(round, int(key), total)
+                tickets = intake.tickets(records, round.number, int(key))
+                release = Release(round.plan.encoded, round.turn, int(key), tickets, question)
+                noise = rounded_gaussian(round.server_sigma, round.step.length)
+                _OPENINGS.put(records, _Opening(release, kept, noise), key)
+            training.phase = "closing"
+            TRAINING.put(records, training)
+
+    def questions(self) -> list[tuple[Release, list[int], int]]:
+        """For each total still closed: the release, who may yet answer, and how many must."""
+        with self.store.snapshot() as records:
+            openings = _OPENINGS.all(records).values()
+        everyone = range(1, self.sum.openers + 1)
+        return [
+            (
+                each.release,
+                [n for n in everyone if n not in each.answers and n not in each.refusals],
+                self.sum.needed - len(each.answers),
+            )
+            for each in openings
+            if len(each.answers) < self.sum.needed
+        ]
+
+    def answered(self, release: Release, opener: int, answer: bytes | Refusal) -> bool:
+        """Store an opener's answer or refusal. True if it helps to open the total."""
+        round = self._closing(release)
+        if round and isinstance(answer, bytes):
+            try:
+                self.sum.verify(round, release, opener, answer)
+            except HushrecError as error:
+                answer = Refusal(Cause.MALFORMED, f"its answer is wrong ({error})")
+        with self.store.transaction() as records:
+            opening = _OPENINGS.get(records, str(release.group))
+            if not (round and opening and opening.release == release):
+                return False
+            if isinstance(answer, bytes):
+                opening.answers.setdefault(opener, answer)
+            else:
+                training = TRAINING.need(records)
+                training.trouble = f"{self.sum.opener_name(release.group, opener)}: {answer}"
+                TRAINING.put(records, training)
+                if answer.passing or answer.cause is Cause.UNAUTHORISED:
+                    return False
+                opening.refusals[opener] = training.trouble
+            _OPENINGS.put(records, opening, str(release.group))
+        return isinstance(answer, bytes)
+
+    def finish(self, now: float) -> None:
+        """Once the openers have answered, update the state and go on."""
+        with self.store.snapshot() as records:
+            training = TRAINING.get(records)
+            if not (training and training.closing):
+                return
+            state, totals = STATE.need(records), records.read(TOTALS)
+            openings = _OPENINGS.all(records)
+            catalogue = PLANNED_CATALOGUE.need(records)
+        plan, closed = training.plan, training.turn
+        learner, figures = plan.learner, plan.figures
+        try:
+            if not (total := self._opened(training.round, totals, openings)):
+                return
+            state = _updated(training.round, state, total)
+            training.move_on(now, None, learner.converged(state))
+        except SpoiledSum as error:
+            training.move_on(now, str(error))
+        model = None
+        if training.phase == "finished":
+            parameters = learner.parameters(figures, state)
+            model = learner.model(figures, Catalogue.from_bytes(catalogue), parameters)
+        with self.store.transaction() as records:
+            # Another process may have finished this round in the meantime.
+            stored = TRAINING.need(records)
+            if (stored.encoded_plan, stored.turn, stored.phase) == (
+                plan.encoded,
+                closed,
+                "closing",
+            ):
+                STATE.put(records, state)
+                _save_between_rounds(records, training)
+                if model:
+                    versions.publish(records, model, training.cost if plan.mu else None, now)
+
+    def advance(self, now: Callable[[], float], ask: AskOpener) -> None:
+        """Do all that is due: close the round, ask the openers and finish."""
+        self.close(now())
+        for release, openers, missing in self.questions():
+            for opener in openers:
+                if not missing:
+                    break
+                answer: bytes | Refusal
+                try:
+                    answer = ask(opener, release)
+                except Refusal as refusal:
+                    answer = refusal
+                missing -= self.answered(release, opener, answer)
+        self.finish(now())
+
+    def _closing(self, release: Release) -> Round | None:
+        training = self.training()
+        return training.round if training and training.turn == release.turn else None
+
+    def _opened(
+        self, round: Round, totals: dict[str, bytes], openings: dict[str, _Opening]
+    ) -> Total | None:
+        """The noisy sum of all groups; None while answers are missing."""
+        for each in openings.values():
+            if self.sum.openers - len(each.refusals) < self.sum.needed:
+                raise SpoiledSum("; ".join(each.refusals.values()))
+        if any(len(each.answers) < self.sum.needed for each in openings.values()):
+            return None
+        whole, cohort = np.zeros(round.step.length), 0
+        for key, each in openings.items():
+            whole += self.sum.open(round, int(key), totals[key], each.kept, each.answers)
+            whole += each.noise
+            cohort += len(each.release.tickets)
+        if np.linalg.norm(whole) > round.largest_norm(cohort):
+            raise SpoiledSum("the sum is larger than honest devices can make it")
+        return Total.of(round.step, whole * round.grid, cohort, round.noise(cohort) * round.grid)
+
+
+def _updated(round: Round, state: State, total: Total) -> State:
+    """A skewed sum can pass the norm check and still break the arithmetic."""
+    plan = round.plan
+    try:
+        with np.errstate(all="ignore"):
+            updated = plan.learner.update(plan.figures, round.turn.step, dict(state), total)
+    except (np.linalg.LinAlgError, ArithmeticError):
+        raise SpoiledSum("the sum gives no solvable update") from None
+    if not all(np.isfinite(array).all() for array in updated.values()):
+        raise SpoiledSum("the sum gives an update that is not finite")
+    return updated
+
+
+def _save_between_rounds(records: Records, training: Training) -> None:
+    """Drop the totals with the noise, without which the helper's answer is useless."""
+    intake.clear_totals(records)
+    records.drop(_OPENINGS.name)
+    TRAINING.put(records, training)

@@ -1,0 +1,1 @@
+"""Secure sums: each gets the total of the devices' vectors without showing a term."""

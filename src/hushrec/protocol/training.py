@@ -1,0 +1,102 @@
+"""Where a training stands, and what follows each round."""
+
+import math
+from typing import Literal
+
+import msgspec
+
+from hushrec.errors import HushrecError
+from hushrec.protocol.plan import Plan, Round, Turn, read_plan
+
+Phase = Literal["open", "closing", "finished", "failed"]
+
+_SMALLEST_PERCENT = 25
+
+
+class Pace(msgspec.Struct, frozen=True):
+    """A round closes at `quorum` reports, or after `seconds` if it has the minimum cohort."""
+
+    quorum: int
+    seconds: float
+
+
+class PastRound(msgspec.Struct, frozen=True):
+    turn: Turn
+    cohort: int
+    discarded: str | None
+    """Why the sum was not used."""
+
+
+class Training(msgspec.Struct, kw_only=True):
+    encoded_plan: bytes
+    pace: Pace
+    phase: Phase = "open"
+    turn: Turn = Turn(0, 0)
+    since: float
+    """When the round opened, or the training ended."""
+    cohorts: list[int]
+    history: list[PastRound] = []
+    trouble: str = ""
+    """Why a closed round has not been opened yet, or why the training failed."""
+
+    @property
+    def plan(self) -> Plan:
+        return read_plan(self.encoded_plan)
+
+    @property
+    def round(self) -> Round:
+        return self.plan.round(self.turn)
+
+    @property
+    def running(self) -> bool:
+        return self.phase in ("open", "closing")
+
+    @property
+    def closing(self) -> bool:
+        return self.phase == "closing"
+
+    @property
+    def cost(self) -> float:
+        """μ² for a device that joined all the past rounds that it may."""
+        costs = [self.plan.round(past.turn).cost for past in self.history]
+        return sum(costs[: self.plan.joins])
+
+    def waiting(self, now: float) -> str | None:
+        """Why the open round cannot close yet; None if it can."""
+        fewest, least = min(self.cohorts), self.plan.min_cohort
+        if fewest < least:
+            which = "round" if len(self.cohorts) == 1 else "a group of the round"
+            return f"{which} has {fewest} devices, needs {least}; wait for more"
+        left = self.since + self.pace.seconds - now
+        if sum(self.cohorts) < self.pace.quorum and left > 0:
+            return (
+                f"round has {sum(self.cohorts)} devices; it closes at {self.pace.quorum}, "
+                f"or in {math.ceil(left)} s"
+            )
+        return None
+
+    def move_on(self, now: float, discarded: str | None, converged: bool = False) -> None:
+        """Open the next round, or end the training."""
+        self.history.append(PastRound(self.turn, sum(self.cohorts), discarded))
+        self.since, self.trouble, self.cohorts = now, "", [0] * len(self.cohorts)
+        done = self.turn.step + (discarded is None)
+        if not converged and (turn := self._next_turn(done, discarded is not None)):
+            self.phase, self.turn = "open", turn
+        elif converged or done > len(self.plan.steps) / 2:
+            self.phase = "finished"
+        else:
+            self.phase, self.trouble = "failed", f"too many rounds were discarded: {discarded}"
+
+    def _next_turn(self, step: int, repeated: bool) -> Turn | None:
+        plan, percent = self.plan, self.turn.percent
+        if step == len(plan.steps):
+            return None
+        if repeated and plan.mu and not plan.joins:
+            wanted = sum(later.share for later in plan.steps[step:])
+            percent = min(percent, math.floor(100 * (1 - self.cost / plan.mu**2) / wanted))
+            if percent < _SMALLEST_PERCENT:
+                return None
+        try:
+            return plan.round(Turn(self.turn.number + 1, step, percent)).turn
+        except HushrecError:
+            return None
