@@ -167,6 +167,9 @@ def test_stray_quotes_and_split_accents_keep_ids_whole(saved):
         (HEAD + ROWS * 10 + "1,d,9051\n", "line 42: the value '9051' lies far outside"),
         ("1\t\t4\n2\t\t5\n", "line 1: the item"),
         ("user,Dune,Up,Heat\nana,1,2,3\nbo,4,5,1\n", r"--item-column \(item_column=\)"),
+        ("ann,dune,\nbo,up,3\ncy,up,4\n", "line 1: the value"),
+        ("2020-01-01,1,2,4\n2020-01-02,1,3,5\n", "--user-column"),
+        ("u,a,4,5\nv,a,3,0\n", "If 4,5 is one number"),
         ("user,item,age,price\n1,a,30,4\n", "--value-column"),
         ("user,item,rating,rating\n1,a,3,4\n", "share a name"),
         ('user,item,x\n1,a,"1,234"\n1,b,3\n', "line 2: .* thousands separator"),
@@ -274,6 +277,12 @@ def test_the_last_of_two_ratings_wins_with_a_note(saved):
 def test_the_latest_by_time_wins(later, earlier, saved):
     text = f"user;item;rating;time\nu;a;5;{later}\nu;a;2;{earlier}\nv;a;1;never\n"
     assert read_ratings(saved(text)).of("u") == {"a": 5}
+
+
+@pytest.mark.parametrize("header", ["", "user item rating date time\n"])
+def test_a_time_of_day_may_have_its_own_column(header, saved):
+    path = saved(header + "u a 5 2024-01-01 10:00\nu a 2 2024-01-01 9:00\n")
+    assert read_ratings(path).of("u") == {"a": 5}
 
 
 def test_times_are_questioned_only_when_they_decide(saved):

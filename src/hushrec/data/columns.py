@@ -94,7 +94,7 @@ def data_columns(table: Table) -> list[int]:
 
 def is_numeric(cells: pl.Series) -> bool:
     """Whether most cells are numbers; a few bad ones are then reported by line."""
-    numbers = _texts(cells).drop_nulls().str.contains(r"^[-+−]?[\d.,][\d.,'’\seE+-]*$")
+    numbers = _texts(cells).drop_nulls().str.contains(r"^[-+−]?[\d.,][\d.,'’\s]*([eE][-+]?\d+)?$")
     return 2 * numbers.sum() >= len(numbers) > 0
 
 
@@ -160,6 +160,11 @@ def _check_order_is_usual(
     usual = not rest or timed or (not table.header and len(rest) == 1)
     if len(spare) < len(wanted):
         raise _unclear(table, wanted[len(spare)], ". Each row needs a cell for it")
+    first = table[spare[0]]
+    if not timed and looks_like_time(first) and (rest or not is_numeric(first)):
+        raise _unclear(table, wanted[0])
+    if not table.header and rest and _texts(table[rest[0]]).is_in(["0", "5"]).all():
+        raise _unclear(table, wanted[0], ". If 4,5 is one number, it needs quotes or a point")
     if not usual:
         raise _unclear(
             table, wanted[0], ". A grid of users by items needs one rating a row instead"

@@ -178,7 +178,10 @@ def _stands_out(row: list[str], below: Rows, known: Collection[str]) -> bool:
     if not names or _numbers(row) or any(name.casefold() in _MISSING for name in names):
         return False
     columns = [[other[at] for other in below if other[at:] and other[at]] for at in range(len(row))]
-    numeric = any(column and _numbers(column) > 0.9 * len(column) for column in columns)
+    numeric = any(
+        name and column and _numbers(column) > 0.9 * len(column)
+        for name, column in zip(row, columns, strict=True)
+    )
     recurs = any(name in column for name, column in zip(row, columns, strict=True))
     return plain(names[0]) in known or (numeric and len(names) > 1 and not recurs)
 

@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hushrec.data.columns import named
 from hushrec.data.profiles import Positions, Profiles
 from hushrec.data.table import Table, counted, distinct, option, shown
-from hushrec.data.times import seconds
+from hushrec.data.times import is_clock, seconds
 from hushrec.data.values import Values
 
 # Cells that other software has already ruined, and what to do about each.
@@ -30,11 +31,8 @@ def id_texts(table: Table, column: int, role: str) -> pl.Series:
                 f"store ids as text, or name another column with {option(f'{role}_column')}",
                 rows[0],
             )
-        cells = cells.cast(pl.Int64)
-    try:
-        return cells.cast(pl.String)
-    except pl.exceptions.PolarsError:
-        raise table.error(f"{table.label(column)} cannot be ids; store them as text") from None
+        return cells.cast(pl.Int64).cast(pl.String)
+    return table.texts(column)
 
 
 def read_ids(table: Table, column: int, role: str) -> tuple[list[str], Positions]:
@@ -78,9 +76,7 @@ def merged(
     values: Values, people: Positions, items: Positions, shape: tuple[int, int], *, plays: bool
 ) -> tuple[Profiles, list[str]]:
     """Plays of the same pair add up, and its latest rating wins. Notes say what was merged."""
-    pairs = people.astype(np.int64) * shape[1] + items
-    rows = np.argsort(pairs)
-    pairs = pairs[rows]
+    pairs, rows = _sorted_pairs(people, items, shape)
     first = np.concatenate([[True], pairs[1:] != pairs[:-1]])
     numbers, notes = values.numbers[rows], []
     if repeats := len(first) - int(first.sum()):
@@ -91,14 +87,43 @@ def merged(
             numbers[first & shared] = _latest(values, pairs[shared], rows[shared])
             timed = values.columns.time is not None
             numbers, rule = numbers[first], f"the {'latest by time' if timed else 'last'} wins"
-        pairs, rows = pairs[first], rows[first]
+        pairs = pairs[first]
         notes.append(f"Merged {counted(repeats, 'row')} repeating a user and item: {rule}.")
     starts = np.searchsorted(pairs, np.arange(shape[0] + 1) * shape[1])
-    profiles = Profiles(starts, items[rows].astype(np.int32, copy=False), numbers, shape[1])
+    pairs %= shape[1]
+    profiles = Profiles(starts, pairs.astype(np.int32), numbers, shape[1])
     if plays and (zeros := int((numbers == 0).sum())):
         profiles = profiles.keep(numbers > 0)
         notes.append(f"Left out {counted(zeros, 'pair')} with zero plays.")
     return profiles, notes
+
+
+def _sorted_pairs(
+    people: Positions, items: Positions, shape: tuple[int, int]
+) -> tuple[Positions, Positions]:
+    """Each row's user and item as one number, in rising order, and the row that it came from."""
+    pairs = np.multiply(people, shape[1], dtype=np.int64)
+    pairs += items
+    bits = len(pairs).bit_length()
+    if (shape[0] * shape[1]).bit_length() + bits > 63:
+        order = np.argsort(pairs)
+        return pairs[order], order
+    # With the row in the low bits a plain sort will do, and that is far faster than an argsort.
+    rows = np.arange(len(pairs), dtype=np.int32)
+    pairs <<= bits
+    pairs |= rows
+    pairs.sort()
+    np.bitwise_and(pairs, (1 << bits) - 1, out=rows, casting="unsafe")
+    pairs >>= bits
+    return pairs, rows
+
+
+def _with_clock(table: Table, column: int) -> pl.Series:
+    """The column of times, joined with the time of day if that has a column of its own."""
+    clock = named(table, ["time", "timeofday"], {column}) if table.header else column + 1
+    if clock is not None and clock < table.cells.width and is_clock(table[clock]):
+        return table.texts(column) + " " + table.texts(clock).fill_null("")
+    return table[column]
 
 
 def _latest(values: Values, pairs: Positions, rows: Positions) -> NDArray[np.float64]:
@@ -111,10 +136,10 @@ def _latest(values: Values, pairs: Positions, rows: Positions) -> NDArray[np.flo
         return ordered.filter(pl.col("pair").is_last_distinct())
 
     disputed = rivals.select(pl.col("value").n_unique().over("pair") > 1).to_series()
-    if column is None or not disputed.any():
+    if column is None or not disputed.any() or table[column].is_null().all():
         return winners(None)["value"].to_numpy()
 
-    cells = table[column]
+    cells = _with_clock(table, column)
     readings = [seconds(cells.gather(rows), day_first) for day_first in (True, False)]
     if not readings[0].equals(readings[1]):
         # Any date in the file, such as 25/03/2024, may show which comes first.

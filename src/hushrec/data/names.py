@@ -18,7 +18,7 @@ _PEOPLE = "user customer member listener reviewer rater viewer visitor person cl
 _THINGS = "item movie film product track song book game video article anime business album artist"
 
 RATING = "rating ratings userrating yourrating myrating bookrating stars starrating score".split()
-RATING += "overall grade vote rate value".split()
+RATING += "overall grade vote rate liked value".split()
 COUNT = "plays playcount playcounts count counts listens listencount views viewcount".split()
 COUNT += "clicks purchases quantity streams scrobbles interactions frequency numplays".split()
 COUNT += "timesplayed weight".split()

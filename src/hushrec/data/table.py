@@ -28,7 +28,7 @@ def counted(count: int, thing: str) -> str:
 def distinct(cells: pl.Series) -> tuple[pl.Series, NDArray[np.uint32]]:
     """A column's different texts, and each cell's position among them. No cell may be empty."""
     categories = pl.Categories.random()
-    coded = cells.cast(pl.String).cast(pl.Categorical(categories))
+    coded = cells.cast(pl.Categorical(categories))
     # Parallel coding may leave gaps between codes.
     present = coded.unique()
     position = np.zeros(int(present.to_physical().to_numpy().max()) + 1, np.uint32)
@@ -81,6 +81,12 @@ class Table:
                 rows[0],
             )
         return cells
+
+    def texts(self, column: int) -> pl.Series:
+        try:
+            return self[column].cast(pl.String)
+        except pl.exceptions.PolarsError:
+            raise self.error(f"{self.label(column)} is unreadable; store it as text") from None
 
     def keep(self, rows: pl.Series) -> Self:
         return replace(self, cells=self.cells.filter(rows), lines=self.lines.filter(rows))

@@ -26,6 +26,13 @@ def looks_like_time(cells: pl.Series) -> bool:
     )
 
 
+def is_clock(cells: pl.Series) -> bool:
+    """Whether a column holds times of day with no date."""
+    if cells.dtype == pl.String:
+        return bool(cells.head(200).str.contains(r"^\d\d?:\d\d").all())
+    return cells.dtype == pl.Time
+
+
 def seconds(cells: pl.Series, day_first: bool) -> pl.Series:
     """Each time as a number that rises with it, or null if it cannot be read."""
     if cells.dtype in (pl.Date, pl.Datetime):

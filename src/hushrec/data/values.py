@@ -13,6 +13,7 @@ from hushrec.data.table import Table, distinct, option, shown
 Numbers = NDArray[np.float64]
 
 HIGHEST_RATING = 100
+MOST_PLAYS = 1e15
 _STEPS = (1, 0.5, 0.25, 0.2, 0.1, 0.05, 0.01)
 
 
@@ -39,6 +40,8 @@ class Values:
             else f"is not on the scale {scale}; mend it, or change {option('scale')}"
         )
         self.refuse(~allowed(scale, self.numbers), problem)
+        if scale is None:
+            self.refuse(self.numbers > MOST_PLAYS, "is too large for a play count; mend it")
 
 
 def read_values(table: Table, columns: Columns, kind: Kind | None) -> Values:
@@ -51,7 +54,7 @@ def read_values(table: Table, columns: Columns, kind: Kind | None) -> Values:
     if cells.dtype.is_temporal():
         raise table.error(f"{table.label(columns.value)} holds times; see {option('value_column')}")
     # By way of text, a 32-bit 4.1 stays 4.1.
-    texts, codes = distinct(cells)
+    texts, codes = distinct(table.texts(columns.value))
     numbers = texts.cast(pl.Float64, strict=False)
     if table.localised or numbers.has_nulls():
         kind = kind or ("plays" if columns.counts_by_name(table) else None)
