@@ -1,5 +1,6 @@
 """Factor analysis with biases, learned from short sums that bear noise."""
 
+import math
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -7,16 +8,20 @@ import numpy as np
 
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Profiles
-from hushrec.models.factors_model import FactorModel, ItemFactors, scale_of
+from hushrec.errors import InputError
+from hushrec.models.factors_evidence import UNKNOWN
+from hushrec.models.factors_model import FactorModel
+from hushrec.models.factors_server import LOADINGS, Round, orders, seeded, support_of
+from hushrec.models.factors_terms import device_shapes, device_terms, tail_length
 from hushrec.models.learner import Figures, Learner, Shapes, State, check_setting
 from hushrec.models.model import Model
 from hushrec.models.sums import Step, Terms, Total
 
+_MOST_VALUES = 2_000_000  # the default rank keeps a report to about this many values
 
-class Factors(Learner, frozen=True, kw_only=True):
-    """rating = mean + item's bias + person's bias + loadings · taste."""
 
-    name: ClassVar[str] = "factors"
+class FactorLearner(Learner, frozen=True, kw_only=True):
+    """What the factor methods share: `rank` loadings for each item, learned in `rounds` sums."""
 
     rank: int | None = None
     rounds: int | None = None
@@ -26,17 +31,43 @@ class Factors(Learner, frozen=True, kw_only=True):
         check_setting("rounds", self.rounds, 1, 1000)
 
     def resuming(self, earlier: Model[Any]) -> Self:
-        return msgspec.structs.replace(self, rank=self.rank or earlier.learner.rank)
+        if self.rank not in (None, earlier.learner.rank):
+            raise InputError(
+                f"the earlier model has rank {earlier.learner.rank}, not {self.rank}; "
+                "leave the rank open, or train without the earlier model"
+            )
+        return msgspec.structs.replace(self, rank=earlier.learner.rank)
+
+    @property
+    def settled(self) -> tuple[int, int]:
+        """The rank and the rounds."""
+        assert self.rank is not None and self.rounds is not None, "call prepare first"
+        return int(self.rank), int(self.rounds)
+
+
+class Factors(FactorLearner, frozen=True, kw_only=True):
+    """rating = mean + item's bias + person's bias + item's loadings · person's taste + error.
+
+    For each rated item a device sends `rank` + 2 numbers. The priors are fitted to the sums.
+    """
+
+    name: ClassVar[str] = "factors"
 
     def settle(self, figures: Figures) -> Self:
-        return msgspec.structs.replace(self, rank=self.rank or 4, rounds=self.rounds or 7)
+        rank, rounds = 16, 14
+        if figures.noise:
+            signal = figures.devices / figures.noise / math.sqrt(figures.items)
+            rank = min(max(3, int(0.4 * math.sqrt(signal))), rank)
+            rounds = min(max(6, rank), rounds)
+        rank = max(1, min(rank, figures.items // 2, _MOST_VALUES // figures.items))
+        rounds = rounds // 2 + 1 if figures.warm else rounds
+        return msgspec.structs.replace(self, rank=self.rank or rank, rounds=self.rounds or rounds)
 
     def steps(self, figures: Figures) -> list[Step]:
-        rounds, width = self.rounds or 1, (self.rank or 0) + 2
-        return [Step(rows=figures.items, width=width, tail=2, share=1 / rounds)] * rounds
+        return [self._step(figures, number) for number in range(self.settled[1])]
 
     def shapes(self, figures: Figures, step: int) -> Shapes:
-        return ItemFactors.shapes(figures.items, self.rank or 0)
+        return device_shapes(figures, self.settled[0])
 
     def start(
         self,
@@ -45,44 +76,107 @@ class Factors(Learner, frozen=True, kw_only=True):
         rng: np.random.Generator,
         earlier: Model[Any] | None,
     ) -> State:
-        state = {name: np.zeros(shape) for name, shape in self.shapes(figures, 0).items()}
-        state |= {"offset": np.array(0.5), "error": np.array(0.8)}
-        state["loadings"] = rng.normal(0, 0.1, state["loadings"].shape)
-        state["popularity"] = np.zeros(figures.items)
-        state["targets"] = np.zeros((figures.items, (self.rank or 0) + 1))
-        return state
+        (rank, rounds), items = self.settled, figures.items
+        counting = 0.8 if rounds > 1 else 0.4
+        state = {name: np.zeros(shape) for name, shape in FactorModel.layout(items, rank).items()}
+        state |= {
+            "offset": np.array(1.0),
+            "error": np.array(0.8),
+            "noises": np.full((items, 2 + rank), UNKNOWN),
+            "doubts": np.ones(3),
+            "strength": np.array(rank / 2),
+            "used": np.array(0.0),
+            "age": np.array(0.0),
+            "seeds": rng.normal(size=(items, rank)),
+            "length": np.array(6.0 if figures.noise else 36.0),
+            "gains": np.sqrt([counting, 0.9 - counting, 0.007] if figures.noise else [1, 1, 1]),
+            "emphasis": np.ones(items),
+            "mix": np.ones(1 + rank),
+        }
+        if earlier is None:
+            return state
+        state = _resumed(figures, state, catalogue, earlier)
+        return self._aimed(figures, 0, state, max(figures.devices, 1), figures.noise * rounds**0.5)
 
     def terms(self, figures: Figures, step: int, state: State, profiles: Profiles) -> Terms:
-        factors, scale, owners = ItemFactors.of(state), scale_of(figures), profiles.owners
-        tastes = factors.tastes(profiles, scale)[0]
-        fitted = np.einsum("nk,nk->n", factors.design[profiles.items], tastes[owners])
-        residuals = factors.deviations(profiles, scale) - fitted
-        directions = tastes[:, 1:] / (np.linalg.norm(tastes[:, 1:], axis=1, keepdims=True) + 1e-9)
-        values = np.c_[np.ones(len(owners)), residuals, residuals[:, None] * directions[owners]]
-        values *= 0.5 / np.sqrt(profiles.counts[owners, None])
-        tail = 0.2 * np.c_[profiles.counts > 0, tastes[:, 0]]
-        return Terms(profiles.starts, profiles.items, values, tail)
+        return device_terms(figures, self._step(figures, step), state, profiles)
 
     def update(self, figures: Figures, step: int, state: State, total: Total) -> State:
-        new = 2 / (step + 2)
-        popularity = (1 - new) * state["popularity"] + new * total.rows[:, 0]
-        support = np.maximum(popularity, 0)[:, None] + total.noise / 2 + 0.05
-        targets = np.c_[state["biases"], state["loadings"]] + total.rows[:, 1:] / support
-        targets = (1 - new) * state["targets"] + new * targets
-        kept = targets * 0.1 / (0.1 + 0.05 / support + new * (total.noise / support) ** 2)
-        shift = total.tail[1] / max(total.tail[0], 0.2 + 10 * total.noise)
-        return state | {
-            "mean": np.array(state["mean"] + state["offset"] * shift),
-            "popularity": popularity,
-            "targets": targets,
-            "biases": kept[:, 0],
-            "loadings": kept[:, 1:],
-        }
+        if not total.cohort:
+            return state
+        state = Round(figures, dict(state), total).updated()
+        return self._aimed(figures, step + 1, state, total.cohort, total.noise)
 
     def parameters(self, figures: Figures, state: State) -> State:
-        support = np.maximum(state["popularity"], 0.01)
-        arrays = {name: state[name] for name in self.shapes(figures, 0)}
-        return arrays | {"popularity": support / support.sum()}
+        layout = FactorModel.layout(figures.items, self.settled[0])
+        arrays = {name: np.asarray(state[name]) for name in layout}
+        arrays["loadings"] = arrays["loadings"] * _has_loadings(state)
+        return arrays | {"popularity": np.minimum(arrays["popularity"], 1)}
 
     def model(self, figures: Figures, catalogue: Catalogue, parameters: State) -> FactorModel:
         return FactorModel(self, figures, catalogue, parameters)
+
+    def _step(self, figures: Figures, number: int) -> Step:
+        """The first steps of a fresh training leave the tastes out, and are short."""
+        rank, rounds = self.settled
+        short = 0 if figures.warm else 2 if figures.noise else 1
+        rank = rank if number >= short else 0
+        shape = {"rows": figures.items, "width": 2 + rank, "tail": tail_length(rank)}
+        if not figures.noise:
+            return exact_step(figures, 4 * math.sqrt(min(figures.items, 10_000)) + 32, 9, **shape)
+        early = min(0.12, 1 / rounds) if rounds > short else 1 / rounds
+        share = early if number < short else (1 - short * early) / (rounds - short)
+        return Step(**shape, share=share, precision=16)
+
+    def _aimed(self, figures: Figures, step: int, state: State, cohort: int, noise: float) -> State:
+        """The state, made ready for a step."""
+        with_tastes = self._step(figures, min(step, self.settled[1] - 1)).width > 2
+        if with_tastes and not _has_loadings(state):
+            state = state | seeded(state)
+        if figures.noise:
+            state = state | orders(figures, state, cohort, noise, with_tastes)
+        return state
+
+
+def exact_step(figures: Figures, norm: float, bits: int, rows: int, width: int, tail: int) -> Step:
+    """A step for exact vectors no longer than `norm`, with `bits` binary places."""
+    whole = math.ceil(math.log2(norm))
+    return Step(rows=rows, width=width, tail=tail, bound=2.0**whole, precision=whole + bits + 3)
+
+
+def _has_loadings(state: State) -> bool:
+    """Whether any loadings have been measured."""
+    return bool(state["measured"][:, LOADINGS].any())
+
+
+def _resumed(figures: Figures, fresh: State, catalogue: Catalogue, earlier: Model[Any]) -> State:
+    """The earlier model's evidence, by this catalogue. New items keep their `fresh` rows."""
+    before = earlier.parameters
+    # The ratings of people who have joined since are missing from the evidence.
+    newcomers = max(1 - earlier.figures.devices / max(figures.devices, 1), 0)
+    raters = before["popularity"] * earlier.figures.devices
+    noises = before["noises"] + (newcomers * before["error"] / (np.abs(raters) + 1e-3))[:, None]
+    drift = 0.3 * (np.abs(before["measured"][:, 0]) + np.abs(before["measured"][:, 0]).mean())
+    noises[:, 0] = before["noises"][:, 0] + drift**2
+    state = fresh | earlier_rows(before | {"noises": noises}, fresh, catalogue, earlier.catalogue)
+    if bool(figures.noise) != bool(earlier.figures.noise):  # the two weigh raters differently
+        length = math.sqrt(max(state["popularity"].sum(), 1))
+        state["measured"][:, 0] = state["popularity"] / (length if figures.noise else 1)
+    support = support_of(figures, state)
+    return state | {
+        "support": support,
+        "length": np.maximum(support.sum(), 1),
+        "doubts": np.full(3, 0.01),
+        "age": np.array(6.0),
+    }
+
+
+def earlier_rows(arrays: State, fresh: State, catalogue: Catalogue, earlier: Catalogue) -> State:
+    """Numbers and per-item `arrays` of an `earlier` catalogue, by this one; else as in `fresh`."""
+    positions = earlier.positions(catalogue)
+    known = positions >= 0
+    moved = {name: (fresh[name] if array.ndim else array).copy() for name, array in arrays.items()}
+    for name, array in arrays.items():
+        if array.ndim:
+            moved[name][known] = array[positions[known]]
+    return moved

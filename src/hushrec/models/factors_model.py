@@ -1,7 +1,7 @@
 """The factor model, and the solve that turns one person's ratings into a taste."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -85,6 +85,10 @@ class ItemFactors:
     def of(cls, arrays: State) -> Self:
         return cls(**{field.name: arrays[field.name] for field in fields(cls)})
 
+    def first(self, rank: int) -> Self:
+        """The same with only the first `rank` loadings."""
+        return replace(self, loadings=self.loadings[:, :rank], variances=self.variances[:, :rank])
+
     @cached_property
     def design(self) -> Floats:
         """Items × (1 + rank), then a row of zeros for the item -1."""
@@ -141,9 +145,14 @@ def cosines(loadings: Floats, item: int) -> Floats:
 class FactorModel(Model["Factors"]):
     """Predicts with `factors`, and lists items by the chance that they are tried and liked."""
 
+    @staticmethod
+    def layout(items: int, rank: int) -> Shapes:
+        """The factors, the part of people who rate each item, and evidence for a warm start."""
+        evidence = dict.fromkeys(("measured", "noises"), (items, 2 + rank))
+        return ItemFactors.shapes(items, rank) | {"popularity": (items,)} | evidence
+
     def shapes(self) -> Shapes:
-        items = len(self.catalogue)
-        return ItemFactors.shapes(items, self.learner.rank or 0) | {"popularity": (items,)}
+        return self.layout(len(self.catalogue), self.learner.settled[0])
 
     @cached_property
     def factors(self) -> ItemFactors:
