@@ -80,6 +80,16 @@ def test_numeric_ids_in_frames_become_text():
             read_ratings(frame.assign(user=[7, bad, 8]))
 
 
+def test_spellings_of_one_number_are_different_ids(saved):
+    ratings = read_ratings(saved("7,1,1\n007,1,2\n+7,1,3\n0,2,4\n"))
+    assert by_user(ratings) == {"0": {"2": 4}, "7": {"1": 1}, "007": {"1": 2}, "+7": {"1": 3}}
+
+
+def test_a_32_bit_rating_stays_on_its_scale():
+    frame = pl.DataFrame({"user": 1, "item": 1, "rating": pl.Series([4.3], dtype=pl.Float32)})
+    assert read_ratings(frame, scale=(1, 4.3)).of(1) == {"1": 4.3}
+
+
 def test_reading_imports_neither_pandas_nor_scipy():
     code = (
         "import sys; from hushrec.data.reading import read_ratings; read_ratings(sys.argv[1]); "

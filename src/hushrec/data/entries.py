@@ -13,15 +13,15 @@ from hushrec.data.values import Values
 # Cells that other software has already ruined, and what to do about each.
 _RUINED = {
     r"^\d[.,]\d+E\+\d\d$": "was rounded by a spreadsheet; export the column as text",
-    r"^#(N/A|NAME\?|(REF|VALUE|NUM|NULL|DIV/0)!)$": "is a spreadsheet's error; mend or remove the row",
+    r"^#(N/A|NAME\?|(REF|VALUE|NUM|NULL|DIV/0)!)$": "is an error cell; mend or remove the row",
     r"\n.*[,;|\t\x1f].*[,;|\t\x1f]": "runs over several rows; close its quotation mark",
     r"^$": "is empty; fill it in or remove the row",
 }
 _MISSING = r"(?i)^(n/?a|nan|null|none|<na>|\\N)$"
 
 
-def id_texts(table: Table, column: int, role: str) -> pl.Series:
-    """A column of ids as text."""
+def _id_cells(table: Table, column: int, role: str) -> pl.Series:
+    """A column of ids, as text or as integers."""
     cells = table.filled(column, role)
     if cells.dtype.is_float():
         exact = 2.0 ** (24 if cells.dtype == pl.Float32 else 53)
@@ -31,15 +31,15 @@ def id_texts(table: Table, column: int, role: str) -> pl.Series:
                 f"store ids as text, or name another column with {option(f'{role}_column')}",
                 rows[0],
             )
-        return cells.cast(pl.Int64).cast(pl.String)
-    return table.texts(column)
+        return cells.cast(pl.Int64)
+    return cells if cells.dtype.is_integer() else table.texts(column)
 
 
 def read_ids(table: Table, column: int, role: str) -> tuple[list[str], Positions]:
     """The different ids in their fixed order, and each row's position among them."""
     if table.shape:
         return [str(at) for at in range(table.shape[column])], table[column].to_numpy()
-    spellings, codes = distinct(id_texts(table, column, role))
+    spellings, codes = distinct(_id_cells(table, column, role))
     ids = _tidy(spellings, table)
     faults = {problem: ids.str.contains(pattern) for pattern, problem in _RUINED.items()}
     # "NA" may be a band, but not among ids that are numbers otherwise.

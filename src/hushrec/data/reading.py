@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from hushrec.cores import spread
 from hushrec.data.catalogue import Catalogue, Id, Ids, as_id
 from hushrec.data.columns import (
     Chosen,
@@ -17,7 +18,7 @@ from hushrec.data.columns import (
     named,
     without_totals,
 )
-from hushrec.data.entries import id_texts, merged, read_ids, sorted_ids
+from hushrec.data.entries import merged, read_ids, sorted_ids
 from hushrec.data.files import FilePath
 from hushrec.data.names import ITEM_ID, NAMES, TITLE
 from hushrec.data.ratings import Ratings
@@ -188,8 +189,9 @@ def _without_stored_zeros(table: Table, scale: Scale | None) -> Table:
 def _ratings(values: Values, scale: Scale | None, reason: str) -> Ratings:
     table, columns = values.table, values.columns
     assert columns.user is not None
-    user_ids, people = read_ids(table, columns.user, "user")
-    item_ids, items = read_ids(table, columns.item, "item")
+    (user_ids, people), (item_ids, items) = spread(
+        lambda ids: read_ids(table, *ids), [(columns.user, "user"), (columns.item, "item")]
+    )
     shape = (len(user_ids), len(item_ids))
     profiles, merges = merged(values, people, items, shape, plays=scale is None)
     if not len(profiles.values):
@@ -219,10 +221,10 @@ def _starts_with_users(table: Table, user: Id | None, kind: Kind) -> bool:
         return len(columns) > 2
     if kind == "ratings" or named(table, NAMES["value"]) is not None:
         return False
-    first = id_texts(table, columns[0], "user or item")
+    first, _ = read_ids(table, columns[0], "user or item")
     if not is_numeric(table[columns[1]]) or (user is not None and as_id(user) in first):
         return True
-    if first.is_duplicated().any():
+    if len(first) < len(table):
         raise table.error(
             "the two columns may be user and item, or item and plays; "
             f"say which with {option('user_column')} or {option('item_column')}"

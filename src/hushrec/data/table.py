@@ -25,15 +25,31 @@ def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
-def distinct(cells: pl.Series) -> tuple[pl.Series, NDArray[np.uint32]]:
+def distinct(cells: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
     """A column's different texts, and each cell's position among them. No cell may be empty."""
-    categories = pl.Categories.random()
-    coded = cells.cast(pl.Categorical(categories))
-    # Parallel coding may leave gaps between codes.
-    present = coded.unique()
-    position = np.zeros(int(present.to_physical().to_numpy().max()) + 1, np.uint32)
-    position[present.to_physical().to_numpy()] = np.arange(len(present))
-    return present.cast(pl.String), position[coded.to_physical().to_numpy()]
+    # Small whole numbers are their own codes, which saves hashing every cell.
+    if not cells.head(100).cast(pl.UInt32, strict=False).has_nulls():
+        numbers = cells.to_frame().select(pl.first().cast(pl.UInt32, strict=False)).to_series()
+        if not numbers.has_nulls() and (numbers < 4 * len(cells)).all():
+            present, positions, counts = _renumbered(numbers.to_numpy())
+            texts = pl.Series(present).cast(pl.String)
+            # Any other spelling of a number, such as 007, is longer.
+            shortest = counts @ texts.str.len_bytes().to_numpy()
+            if cells.dtype.is_integer() or cells.str.len_bytes().to_numpy().sum() == shortest:
+                return texts, positions
+    coded = cells.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
+    _, positions, _ = _renumbered(coded.to_physical().to_numpy())
+    used = coded.unique()
+    return used.gather(used.to_physical().arg_sort()).cast(pl.String), positions
+
+
+def _renumbered(
+    codes: NDArray[np.uint32],
+) -> tuple[NDArray[np.intp], NDArray[np.int32], NDArray[np.intp]]:
+    """The codes in use, each cell's position among them, and how often each occurs."""
+    counts = np.bincount(codes)
+    present = np.flatnonzero(counts)
+    return present, (np.cumsum(counts > 0, dtype=np.int32) - 1)[codes], counts[present]
 
 
 @dataclass(frozen=True, eq=False)
