@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from hushrec.data.reading import read_ratings as read_ratings
     from hushrec.data.reading import read_split as read_split
     from hushrec.data.scale import Scale as Scale
+    from hushrec.device.device import Device as Device
     from hushrec.errors import HushrecError as HushrecError
     from hushrec.evaluation.metrics import Evaluation as Evaluation
     from hushrec.evaluation.metrics import evaluate as evaluate
@@ -22,14 +23,17 @@ if TYPE_CHECKING:
     from hushrec.models.model import load as load
     from hushrec.models.ranking import Ranking as Ranking
     from hushrec.protocol.refusals import Refusal as Refusal
+    from hushrec.service.operator import Operator as Operator
 
 # Each name is imported on first use, so that a device and the command line start quickly.
 _HOMES = {
     "Catalogue": "data.catalogue",
+    "Device": "device.device",
     "Evaluation": "evaluation.metrics",
     "Factors": "models.factors",
     "HushrecError": "errors",
     "Model": "models.model",
+    "Operator": "service.operator",
     "Predictions": "models.model",
     "Ranking": "models.ranking",
     "Ratings": "data.ratings",

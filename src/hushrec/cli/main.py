@@ -5,13 +5,20 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from hushrec.cli import trying
+from hushrec.cli import deploying, device, operating, trying
 from hushrec.cli.options import command_group
 from hushrec.cli.output import note
 from hushrec.errors import HushrecError
 
 app = command_group("Recommendations from ratings that no server sees.")
 app.add_typer(trying.app)
+app.add_typer(deploying.init, name="init")
+app.add_typer(deploying.serve, name="serve")
+app.add_typer(operating.app)
+app.add_typer(operating.items, name="items")
+app.add_typer(operating.models, name="models")
+app.add_typer(operating.tokens, name="tokens")
+app.add_typer(device.app, name="device")
 
 
 def _show_version(wanted: bool) -> None:

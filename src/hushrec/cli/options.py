@@ -61,7 +61,7 @@ def command_group(description: str = "") -> typer.Typer:
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
     """Show each dataclass parameter of a command as one option for each of its fields."""
     own = inspect.signature(command).parameters.values()
-    groups = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
+    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)

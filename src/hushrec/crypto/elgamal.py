@@ -171,8 +171,9 @@ class EncryptedVector(Arithmetic):
         points = map(group.sum, self.seconds, unmaskers)
         return np.array(group.logarithms.find(points, self.bound), np.int64)
 
-    def to_bytes(self) -> bytes:
-        join, vector = self.key.group.join, self.exported()
+    def to_bytes(self, *, rerandomise: bool = True) -> bytes:
+        """Turn `rerandomise` off only for bytes that stay with this party."""
+        join, vector = self.key.group.join, self.exported() if rerandomise else self
         return _VECTOR.encode((self.key.id, join(vector.firsts), join(vector.seconds)))
 
     @classmethod

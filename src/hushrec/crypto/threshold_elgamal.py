@@ -48,6 +48,11 @@ class ThresholdKey:
         check_committee(holders, needed)
         return cls(PublicKey.from_bytes(key), needed, tuple(SECP256K1.split(verifiers, holders)))
 
+    def check_share(self, vector: EncryptedVector, holder: int, share: bytes) -> None:
+        """Raise unless this one share is right, so that a combiner knows to ask another holder."""
+        if self._verified(holder, vector.exported().firsts, share) is None:
+            raise FormatError(f"the share of holder {holder} fails its proof")
+
     def combine(self, vector: EncryptedVector, shares: Mapping[int, bytes]) -> Combined:
         """Decrypt from shares by holder number, leaving out and naming the wrong ones."""
         self.public.require_id(vector.key.id)

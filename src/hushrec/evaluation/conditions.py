@@ -11,7 +11,7 @@ from hushrec.protocol.accounting import DEFAULT_DELTA, DEFAULT_EPSILON
 from hushrec.protocol.ledger import Budget
 from hushrec.protocol.plan import DEFAULT_MIN_COHORT, MAX_STEPS
 from hushrec.protocol.planning import Order
-from hushrec.protocol.sums.base import SecureSum, Sharing
+from hushrec.protocol.sums.base import Sharing
 from hushrec.protocol.sums.registry import sum_named
 from hushrec.protocol.training import Pace
 
@@ -54,14 +54,14 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
     def sharing(self) -> Sharing:
         return Sharing(self.key_bits, self.holders, self.needed, self.groups)
 
-    def order(self, learner: Learner, devices: int, secure_sum: SecureSum, warm: bool) -> Order:
+    def order(self, learner: Learner, devices: int, warm: bool) -> Order:
         """A round waits for nobody: the simulation closes it once its devices have reported."""
         return Order(
             model=learner.name,
             settings=settings_of(learner),
             mu=None if self.exact or not learner.bears_noise else self.budget.mu,
             devices=devices,
-            min_cohort=self._min_cohort(devices, secure_sum),
+            min_cohort=self._min_cohort(devices),
             max_cohort=devices,
             joins=self.joins,
             pace=Pace(devices + 1, _NEVER),
@@ -69,16 +69,17 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
             seed=self.seed,
         )
 
-    def _min_cohort(self, devices: int, secure_sum: SecureSum) -> int:
+    def _min_cohort(self, devices: int) -> int:
         """As many as will surely come; the usual minimum, unless more means less noise."""
         chance = (1 - self.dropout) / self.groups
         expected = devices * chance
         sure = max(1, math.floor(expected - 4 * math.sqrt(expected * (1 - chance))))
-        if secure_sum.colluders is None or self.joins:
+        shared = sum_named(self.sum).shared
+        if not shared or self.joins:
             sure = min(sure, DEFAULT_MIN_COHORT)
-        if sure < secure_sum.needed:
+        if shared and sure < self.needed:
             raise InputError(
                 f"a round may have only {sure} devices in a group, too few for "
-                f"{secure_sum.needed} key holders; use more users, or fewer groups or holders"
+                f"{self.needed} key holders; use more users, or fewer groups or holders"
             )
         return sure

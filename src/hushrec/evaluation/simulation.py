@@ -1,6 +1,5 @@
 """Play every device and server of a training. For evaluation, not for privacy."""
 
-import os
 import time
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -18,11 +17,10 @@ from hushrec.evaluation.servers import LocalServers, Servers
 from hushrec.evaluation.trial import Cost, Trial, Watcher
 from hushrec.models.learner import Learner
 from hushrec.models.model import Model
-from hushrec.protocol.clipping import zero_vector
-from hushrec.protocol.messages import NONCE_BYTES, Ticket
-from hushrec.protocol.participant import Policy, new_credential, vet_plan
-from hushrec.protocol.plan import DEFAULT_MIN_COHORT, Plan
-from hushrec.protocol.sums.base import SecureSum
+from hushrec.protocol import foresight
+from hushrec.protocol.participant import Policy, vet_plan
+from hushrec.protocol.plan import DEFAULT_MIN_COHORT
+from hushrec.protocol.planning import Order
 from hushrec.protocol.sums.registry import sum_named
 
 _LONG_SECONDS = 30
@@ -44,14 +42,14 @@ def simulate(
     given, notes = Conditions(**conditions), _Notes(watcher or Watcher())
     if not (learner.bears_noise or given.exact):
         notes.note(f"{learner.name} has no noisy form, so it runs exact: sums can reveal ratings.")
+    order = given.order(learner, len(ratings.users), earlier is not None)
+    if order.min_cohort < DEFAULT_MIN_COHORT:
+        notes.note(
+            f"With {len(ratings.users):,} users, the minimum cohort is lowered from "
+            f"{DEFAULT_MIN_COHORT} to {order.min_cohort}."
+        )
     # The batches already fill the cores, and idle BLAS threads would spin on them.
-    with _servers(ratings, given, notes) as servers, threadpool_limits(1):
-        order = given.order(learner, len(ratings.users), servers.sum, earlier is not None)
-        if order.min_cohort < DEFAULT_MIN_COHORT:
-            notes.note(
-                f"With {len(ratings.users):,} users, the minimum cohort is lowered from "
-                f"{DEFAULT_MIN_COHORT} to {order.min_cohort}."
-            )
+    with _servers(ratings, given, order, notes) as servers, threadpool_limits(1):
         started = time.perf_counter()
         servers.begin(order, earlier)
         cost, sample = _play(servers, ratings, given, notes)
@@ -79,8 +77,12 @@ class _Notes(Watcher):
 
 
 def _servers(
-    ratings: Ratings, given: Conditions, watcher: Watcher
+    ratings: Ratings, given: Conditions, order: Order, watcher: Watcher
 ) -> AbstractContextManager[Servers]:
+    if given.http:
+        from hushrec.evaluation.over_http import http_servers
+
+        return http_servers(ratings, given, order, watcher)
     kind = sum_named(given.sum)
     tick = partial(watcher.advance, "Making keys", None)
     keys = [kind.deal(given.sharing, tick) for _ in range(given.groups)]
@@ -97,8 +99,10 @@ def _play(
     )
     vet_plan(plan, policy, servers.sum, consent=True)
     expected = devices * (1 - given.dropout)
-    if (seconds := _foreseen_seconds(plan, servers.sum, expected)) > _LONG_SECONDS:
-        watcher.note(f"The cryptography will take about {duration(seconds)} on this machine.")
+    reports = expected + servers.sum.opening_work * servers.sum.needed * plan.groups
+    seconds = foresight.device_seconds(plan, servers.sum) * reports / core_count()
+    if seconds > _LONG_SECONDS:
+        watcher.note(f"The cryptography will take about {foresight.duration(seconds)}.")
 
     started = time.process_time()
     crowd = Crowd(ratings.profiles, given.budget, given.dropout, given.seed)
@@ -131,23 +135,3 @@ def _play(
         helper_seconds=servers.opener_seconds,
         helper_bytes=servers.opener_bytes,
     ), sample
-
-
-def _foreseen_seconds(plan: Plan, secure_sum: SecureSum, cohort: float) -> float:
-    """From the time of one report. The first of two only builds the tables."""
-    round = max(plan.rounds(), key=lambda each: each.step.length)
-    credential = new_credential(plan, secure_sum)
-    for _ in range(2):
-        ticket = Ticket(os.urandom(NONCE_BYTES), credential.seal)
-        started = time.process_time()
-        secure_sum.hide(round, credential.group, zero_vector(round), credential.secret, ticket)
-    per_value = (time.process_time() - started) / round.step.length
-    reports = cohort + secure_sum.opening_work * secure_sum.needed * plan.groups
-    return per_value * sum(step.length for step in plan.steps) * reports / core_count()
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{seconds:.0f} seconds"

@@ -163,6 +163,11 @@ def check_setting(name: str, value: float | None, low: float, high: float) -> No
         raise InputError(f"{name} must be {wanted} from {low:g} to {high:g}, not {value!r}")
 
 
+def as_arrays(state: State) -> State:
+    """Arithmetic turns an array without dimensions into a scalar, which is stored differently."""
+    return {name: np.asarray(value) for name, value in state.items()}
+
+
 def misfit(arrays: State, shapes: Shapes) -> str | None:
     """Why `arrays` are not exactly the finite arrays of `shapes`; None if they are."""
     if arrays.keys() != shapes.keys():

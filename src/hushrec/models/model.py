@@ -17,7 +17,7 @@ from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.data.scale import Scale
 from hushrec.errors import FormatError, InputError
 from hushrec.formats import Format
-from hushrec.models.learner import Figures, Learner, Shapes, State, check_setting, misfit
+from hushrec.models.learner import Figures, Learner, Shapes, State, as_arrays, check_setting, misfit
 from hushrec.models.registry import learner_named, settings_of
 
 Method = TypeVar("Method", bound=Learner)
@@ -57,8 +57,8 @@ class Model(ABC, Generic[Method]):
         self.learner = learner
         self.figures = figures
         self.catalogue = catalogue
-        self.parameters = parameters
-        if problem := misfit(parameters, self.shapes()):
+        self.parameters = as_arrays(parameters)
+        if problem := misfit(self.parameters, self.shapes()):
             raise FormatError(f"malformed model: {problem}; train or fetch it again")
 
     @abstractmethod

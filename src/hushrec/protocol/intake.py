@@ -9,10 +9,10 @@ from operator import attrgetter
 import msgspec
 from xxhash import xxh3_128_digest
 
-from hushrec.errors import FormatError
-from hushrec.protocol.messages import Report, SealCheck, Ticket
+from hushrec.errors import FormatError, HushrecError
+from hushrec.protocol.messages import REPORT, Report, SealCheck, Ticket
 from hushrec.protocol.plan import Plan, Round, Turn
-from hushrec.protocol.refusals import Cause, Refusal
+from hushrec.protocol.refusals import Cause, Refusal, round_closed
 from hushrec.protocol.store import Records
 from hushrec.protocol.sums.base import Buffer, SecureSum
 from hushrec.protocol.training import Training
@@ -54,6 +54,8 @@ def bundle(
     round: Round, secure_sum: SecureSum, group: int, reports: Iterable[tuple[str, Report]]
 ) -> Bundle:
     """Check and add reports, by device. Only one is held at a time."""
+    if group >= secure_sum.groups:
+        raise FormatError(f"there is no group {group}")
     receipts: dict[str, Receipt] = {}
     expected = (round.plan.digest, round.turn, group)
 
@@ -61,9 +63,8 @@ def bundle(
         for device, report in reports:
             if (report.plan, report.turn, report.group) != expected:
                 raise FormatError("a report does not belong to the round and step that it names")
-            if group >= secure_sum.groups or device in receipts:
-                raise FormatError("a report names an unknown group, or comes twice")
-            secure_sum.check(round, group, report.vector)
+            if device in receipts:
+                raise FormatError("a device's report comes twice")
             receipts[device] = Receipt(group, report.ticket, xxh3_128_digest(report.vector))
             yield report.vector
 
@@ -71,8 +72,17 @@ def bundle(
     return Bundle(round.plan.digest, round.turn, group, receipts, total)
 
 
-def closed() -> Refusal:
-    return Refusal(Cause.ROUND_CLOSED, "the round has closed; report in the next one")
+def uploaded(
+    training: Training | None, secure_sum: SecureSum, device: str, body: bytes
+) -> Bundle | Refusal:
+    try:
+        report = REPORT.decode(body)
+        if not training or report.plan != training.plan.digest:
+            return round_closed()
+        round = training.plan.round(report.turn)
+        return bundle(round, secure_sum, report.group, [(device, report)])
+    except HushrecError as error:
+        return Refusal(Cause.MALFORMED, str(error))
 
 
 def tags_of(plan: Plan, bundles: Sequence[Bundle], check_seals: CheckSeals | None) -> list[Tags]:
@@ -118,7 +128,7 @@ def admit(
             return Refusal(Cause.ALTERED_RETRY, "this device sent another report in this round")
         is_open = (each.plan, each.turn, "open") == (plan.digest, training.turn, training.phase)
         if not is_open or sum(training.cohorts) + len(each.receipts) > plan.max_cohort:
-            return closed()
+            return round_closed()
         if isinstance(own, Refusal):
             return own
         if not used.isdisjoint(own) or len(set(own)) < len(own):

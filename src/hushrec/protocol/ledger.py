@@ -79,7 +79,7 @@ class Ledger(msgspec.Struct, gc=False):
         spent = account.cost + round.cost > (plan.mu or 0) ** 2 * ROUNDING
         if spent or len(account.rounds) == plan.joins:
             raise Refusal(
-                Cause.OVER_BUDGET,
+                Cause.ALREADY_JOINED,
                 "this device has done its part of the training; it joins the next",
             )
         account.rounds += (round.number,)

@@ -6,6 +6,7 @@ import msgspec
 
 from hushrec.formats import Format
 from hushrec.protocol.plan import Count, Turn
+from hushrec.protocol.refusals import Cause
 
 NONCE_BYTES = 16
 
@@ -47,6 +48,16 @@ class Release(msgspec.Struct, frozen=True):
     question: bytes
 
 
+class Answer(msgspec.Struct, frozen=True):
+    """Key holder to recommender: the answer to a release, or why there is none."""
+
+    plan: Digest
+    turn: Turn
+    answer: bytes
+    refusal: tuple[Cause, Annotated[str, msgspec.Meta(max_length=1000)]] | None = None
+
+
+ANSWER = Format("answer", Answer)
 REPORT = Format("report", Report)
 SEAL_CHECK = Format("seal-check", SealCheck)
 SEAL_TAGS = Format("seal-tags", list[bytes | None])

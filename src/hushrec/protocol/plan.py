@@ -89,6 +89,10 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_
     def encoded(self) -> bytes:
         return _PLAN.encode(self)
 
+    def canonical(self) -> "Plan":
+        """The plan as others will read it, where a 5 that stands for a float is 5.0."""
+        return _PLAN.decode(self.encoded)
+
     @cached_property
     def digest(self) -> bytes:
         return hashlib.sha256(self.encoded).digest()

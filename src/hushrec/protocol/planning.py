@@ -83,12 +83,12 @@ def draw_plan(
         min_cohort=order.min_cohort,
         max_cohort=order.max_cohort,
     )
-    plan = _narrowed(plan)
+    plan = _narrowed(plan, secure_sum.widest_sum).canonical()
     plan.rounds()
     return plan
 
 
-def _narrowed(plan: Plan) -> Plan:
+def _narrowed(plan: Plan, widest_sum: int) -> Plan:
     """Coarsen each grid a little where that fits 32 bits, and as far as heavy noise demands."""
     steps = []
     for number, step in enumerate(plan.steps):
@@ -96,5 +96,10 @@ def _narrowed(plan: Plan) -> Plan:
         to_fit = max(0, (round.limit + _SPARE_BITS).bit_length() - 31)
         for_noise = int(round.sigma / MAX_SIGMA).bit_length()
         dropped = max(for_noise, to_fit if to_fit <= _SPARE_BITS else 0)
+        if round.limit >> dropped > widest_sum:
+            raise InputError(
+                f"{plan.model} needs sums of {(round.limit >> dropped).bit_length()} bits for "
+                f"{plan.max_cohort:,} devices, too wide for {plan.sum}; use another sum"
+            )
         steps.append(replace(step, precision=max(1, step.precision - dropped)))
     return replace(plan, steps=tuple(steps))

@@ -13,20 +13,24 @@ import numpy as np
 from hushrec.crypto.noise import rounded_gaussian
 from hushrec.data.catalogue import Catalogue
 from hushrec.errors import HushrecError
-from hushrec.models.learner import State
+from hushrec.models.learner import State, as_arrays
 from hushrec.models.model import Model
 from hushrec.models.sums import Total
 from hushrec.protocol import intake, versions
 from hushrec.protocol.intake import TOTALS, Bundle, CheckSeals
 from hushrec.protocol.messages import Release
 from hushrec.protocol.plan import Plan, Round
-from hushrec.protocol.refusals import Cause, Refusal
+from hushrec.protocol.refusals import Cause, Refusal, round_closed
 from hushrec.protocol.store import Records, Store, shelf
-from hushrec.protocol.sums.base import SecureSum, SpoiledSum
+from hushrec.protocol.sums.base import SecureSum
 from hushrec.protocol.training import Pace, Training
 
 AskOpener = Callable[[int, Release], bytes]
 """Send a release to the opener with this number, in the release's group."""
+
+
+class _Spoiled(Exception):
+    """A round's sum cannot be used."""
 
 
 class _Opening(msgspec.Struct):
@@ -75,7 +79,7 @@ class Recommender:
             cohorts = [0] * plan.groups
             training = Training(encoded_plan=plan.encoded, pace=pace, since=now, cohorts=cohorts)
             TRAINING.put(records, training)
-            STATE.put(records, state)
+            STATE.put(records, as_arrays(state))
             PLANNED_CATALOGUE.put(records, catalogue.to_bytes())
 
     def cancel(self, now: float) -> None:
@@ -96,11 +100,20 @@ class Recommender:
         shared = plan.learner.shapes(plan.figures, training.turn.step)
         return training.round, {name: state[name] for name in shared}
 
+    def receive(
+        self, uploads: Sequence[tuple[str, bytes]], check_seals: CheckSeals
+    ) -> list[Refusal | None]:
+        """Like `accept`, for untrusted bytes by device."""
+        training = self.training()
+        read = [intake.uploaded(training, self.sum, device, body) for device, body in uploads]
+        verdicts = iter(self.accept([b for b in read if isinstance(b, Bundle)], check_seals))
+        return [each if isinstance(each, Refusal) else next(verdicts) for each in read]
+
     def accept(self, bundles: Sequence[Bundle], check_seals: CheckSeals) -> list[Refusal | None]:
         """For each bundle, None if it now counts exactly once, or else why it does not."""
         training = self.training()
-        if not training:
-            return [intake.closed()] * len(bundles)
+        if not (training and bundles):
+            return [round_closed()] * len(bundles)
         # The helper is asked outside the transaction, which a slow answer must not hold up.
         tags = intake.tags_of(training.plan, bundles, check_seals if self.sum.sealed else None)
         with self.store.transaction() as records:
@@ -184,7 +197,7 @@ class Recommender:
                 return
             state = _updated(training.round, state, total)
             training.move_on(now, None, learner.converged(state))
-        except SpoiledSum as error:
+        except _Spoiled as error:
             training.move_on(now, str(error))
         model = None
         if training.phase == "finished":
@@ -198,17 +211,17 @@ class Recommender:
                 closed,
                 "closing",
             ):
-                STATE.put(records, state)
+                STATE.put(records, as_arrays(state))
                 _save_between_rounds(records, training)
                 if model:
                     versions.publish(records, model, training.cost if plan.mu else None, now)
 
-    def advance(self, now: Callable[[], float], ask: AskOpener) -> None:
-        """Do all that is due: close the round, ask the openers and finish."""
+    def advance(self, now: Callable[[], float], ask: AskOpener | None) -> None:
+        """Do all that is due. Without `ask`, the openers come for their questions themselves."""
         self.close(now())
         for release, openers, missing in self.questions():
             for opener in openers:
-                if not missing:
+                if not (missing and ask):
                     break
                 answer: bytes | Refusal
                 try:
@@ -220,7 +233,11 @@ class Recommender:
 
     def _closing(self, release: Release) -> Round | None:
         training = self.training()
-        return training.round if training and training.turn == release.turn else None
+        current = training and (training.encoded_plan, training.turn) == (
+            release.plan,
+            release.turn,
+        )
+        return training.round if training and current else None
 
     def _opened(
         self, round: Round, totals: dict[str, bytes], openings: dict[str, _Opening]
@@ -228,16 +245,19 @@ class Recommender:
         """The noisy sum of all groups; None while answers are missing."""
         for each in openings.values():
             if self.sum.openers - len(each.refusals) < self.sum.needed:
-                raise SpoiledSum("; ".join(each.refusals.values()))
+                raise _Spoiled("; ".join(each.refusals.values()))
         if any(len(each.answers) < self.sum.needed for each in openings.values()):
             return None
         whole, cohort = np.zeros(round.step.length), 0
         for key, each in openings.items():
-            whole += self.sum.open(round, int(key), totals[key], each.kept, each.answers)
+            try:
+                whole += self.sum.open(round, int(key), totals[key], each.kept, each.answers)
+            except HushrecError as error:
+                raise _Spoiled(str(error)) from None
             whole += each.noise
             cohort += len(each.release.tickets)
         if np.linalg.norm(whole) > round.largest_norm(cohort):
-            raise SpoiledSum("the sum is larger than honest devices can make it")
+            raise _Spoiled("the sum is larger than honest devices can make it")
         return Total.of(round.step, whole * round.grid, cohort, round.noise(cohort) * round.grid)
 
 
@@ -248,9 +268,9 @@ def _updated(round: Round, state: State, total: Total) -> State:
         with np.errstate(all="ignore"):
             updated = plan.learner.update(plan.figures, round.turn.step, dict(state), total)
     except (np.linalg.LinAlgError, ArithmeticError):
-        raise SpoiledSum("the sum gives no solvable update") from None
+        raise _Spoiled("the sum gives no solvable update") from None
     if not all(np.isfinite(array).all() for array in updated.values()):
-        raise SpoiledSum("the sum gives an update that is not finite")
+        raise _Spoiled("the sum gives an update that is not finite")
     return updated
 
 

@@ -46,3 +46,7 @@ class Refusal(HushrecError):
     def passing(self) -> bool:
         """Whether the same request may succeed a little later."""
         return self.cause in (Cause.RATE_LIMITED, Cause.UNAVAILABLE)
+
+
+def round_closed() -> Refusal:
+    return Refusal(Cause.ROUND_CLOSED, "the round has closed; report in the next one")

@@ -11,17 +11,12 @@ import msgspec
 import numpy as np
 
 from hushrec.crypto.noise import rounded_gaussian
-from hushrec.errors import HushrecError
 from hushrec.models.learner import check_setting
 from hushrec.protocol.clipping import Integers, Vector
 from hushrec.protocol.messages import Release, SealCheck, Ticket
 from hushrec.protocol.plan import Plan, Round
 
 Buffer = bytes | memoryview
-
-
-class SpoiledSum(HushrecError):
-    """A total is not the sum of honest reports."""
 
 
 class Sharing(msgspec.Struct, frozen=True):
@@ -33,7 +28,7 @@ class Sharing(msgspec.Struct, frozen=True):
     groups: int = 1
 
     def __post_init__(self) -> None:
-        check_setting("the number of key holders", self.holders, 1, 1_000)
+        check_setting("the number of key holders", self.holders, 1, 256)
         check_setting("the number of key holders needed", self.needed, 1, self.holders)
         check_setting("the number of groups", self.groups, 1, 1_000)
 
@@ -54,12 +49,14 @@ class SecureSum(ABC):
     """
 
     name: ClassVar[str]
+    hides: ClassVar[bool] = True
     sealed: ClassVar[bool] = False
     """Whether reports carry a seal, which the helper must check."""
     shared: ClassVar[bool] = False
     """Whether key holders take the helper's place."""
     opening_work: ClassVar[float] = 1
     """About how many reports could be made in the time that one opener's answer takes."""
+    widest_sum: ClassVar[int] = 2**62
     openers = 1
     colluders: int | None = None
 
@@ -89,7 +86,7 @@ class SecureSum(ABC):
 
     @abstractmethod
     def vector_bytes(self, round: Round) -> int:
-        """The size of a hidden vector."""
+        """The most that a hidden vector takes."""
 
     def seal(self, plan: Plan, secret: bytes) -> bytes:
         """Device, once for a training: what the helper needs to know."""
@@ -102,20 +99,16 @@ class SecureSum(ABC):
         """Device: the vector as it may travel."""
 
     @abstractmethod
-    def check(self, round: Round, group: int, hidden: Buffer) -> None:
-        """Recommender: raise a HushrecError unless `add` can take these untrusted bytes."""
-
-    @abstractmethod
     def add(self, round: Round, group: int, hidden: Iterable[Buffer]) -> Buffer:
-        """Recommender: the hidden total of hidden vectors, or of hidden totals."""
+        """Recommender: the total of hidden vectors or totals. Malformed ones raise."""
 
     def ask(self, round: Round, group: int, total: bytes) -> tuple[bytes, bytes]:
         """Recommender: the question for the openers, and what to keep from them."""
         return b"", b""
 
-    @abstractmethod
     def verify(self, round: Round, release: Release, opener: int, answer: bytes) -> None:
-        """Recommender: raise a HushrecError unless `open` can use this answer."""
+        """Recommender: raise a HushrecError if a key holder's answer is provably wrong."""
+        return
 
     @abstractmethod
     def open(
@@ -132,7 +125,6 @@ class Opener(ABC):
     """The secret side of a sum."""
 
     group = 0
-    number = 1
 
     def tags(self, check: SealCheck) -> list[bytes | None]:
         """For each seal a name that is equal for equal secrets, or None if it does not open."""

@@ -38,6 +38,7 @@ class PlainSum(SecureSum):
     """The arithmetic of `masks` with every mask zero. It hides nothing: for simulation only."""
 
     name = "plain"
+    hides = False
 
     @staticmethod
     def deal(sharing: Sharing, tick: Callable[[], None]) -> DealtKey:
@@ -52,27 +53,25 @@ class PlainSum(SecureSum):
     ) -> memoryview:
         return vector.add_to(self._mask(round, secret, ticket)).data.cast("B")
 
-    def check(self, round: Round, group: int, hidden: Buffer) -> None:
-        if len(hidden) != (size := self.vector_bytes(round)):
-            raise FormatError(f"a vector of this round has {size} bytes, not {len(hidden)}")
-
     def add(self, round: Round, group: int, hidden: Iterable[Buffer]) -> Buffer:
         total = np.zeros(round.step.length, round.word)
         for each in hidden:
-            total += np.frombuffer(each, round.word)
+            total += self._words(round, each)
         return total.data.cast("B")
-
-    def verify(self, round: Round, release: Release, opener: int, answer: bytes) -> None:
-        self.check(round, release.group, answer)
 
     def open(
         self, round: Round, group: int, total: bytes, kept: bytes, answers: Mapping[int, bytes]
     ) -> Integers:
-        words = np.frombuffer(total, round.word) - np.frombuffer(answers[1], round.word)
+        words = self._words(round, total) - self._words(round, answers[1])
         return words.view(f"<i{round.word.itemsize}").astype(np.int64)
 
     def opener(self, secret_key: bytes) -> Opener:
         return PlainOpener()
+
+    def _words(self, round: Round, encoded: Buffer) -> Words:
+        if len(encoded) != (size := self.vector_bytes(round)):
+            raise FormatError(f"a vector of this round has {size} bytes, not {len(encoded)}")
+        return np.frombuffer(encoded, round.word)
 
     def _mask(self, round: Round, secret: bytes, ticket: Ticket) -> Words:
         return np.zeros(round.step.length, round.word)
@@ -88,6 +87,7 @@ class PlainOpener(Opener):
 
 class MaskedSum(PlainSum):
     name = "masks"
+    hides = True
     sealed = True
 
     def __init__(self, public_keys: Sequence[bytes]) -> None:

@@ -1,0 +1,244 @@
+"""Commands that make keys and run servers: init and serve."""
+
+import logging
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from hushrec.cli.options import (
+    Groups,
+    Holders,
+    KeyBits,
+    KindOption,
+    Needed,
+    ScaleOption,
+    command_group,
+    grouped,
+)
+from hushrec.cli.output import say, watching
+from hushrec.errors import HushrecError, InputError
+
+if TYPE_CHECKING:
+    from hushrec.device.deployment import Address
+
+init = command_group("Make a role's keys and files.")
+serve = command_group("Run a server.")
+
+Folder = Annotated[Path, Argument(help="This role's folder.")]
+TheRecommender = Annotated[Path, Option(metavar="FILE", help="The recommender's public.toml.")]
+MinCohort = Annotated[int, Option(help="No sum of fewer reports is opened.")]
+Database = Annotated[str, Option(help="A SQLite file in the folder, or a PostgreSQL URL.")]
+Authority = Annotated[
+    Path | None, Option(metavar="FILE", help="PEM certificate of a private certificate authority.")
+]
+
+
+def _address(url: str, ca: Path | None) -> "Address":
+    from hushrec.device.deployment import Address
+
+    return Address(url=url, ca=ca.read_text(encoding="latin-1") if ca else None)
+
+
+@init.command("recommender")
+def init_recommender(
+    folder: Folder,
+    url: Annotated[str, Option(help="Where devices reach it.")] = "http://127.0.0.1:8470",
+    ca: Authority = None,
+    database: Database = "state.db",
+) -> None:
+    """Step 1, at the app's organisation."""
+    from hushrec.service import setup
+
+    setup.init_recommender(folder, _address(url, ca), database)
+    say(f"Made {folder}. Send {folder / 'public.toml'} to whoever runs the helper.")
+
+
+@init.command("helper")
+def init_helper(
+    folder: Folder,
+    recommender: TheRecommender,
+    url: Annotated[str, Option(help="Where the recommender reaches it.")] = "http://127.0.0.1:8471",
+    ca: Authority = None,
+    sum: Annotated[Literal["masks", "paillier", "elgamal"], Option()] = "masks",
+    key_bits: KeyBits = 3072,
+    min_cohort: MinCohort = 100,
+    database: Database = "state.db",
+) -> None:
+    """Step 2, at another organisation."""
+    from hushrec.protocol.sums.base import Sharing
+    from hushrec.service import setup
+
+    setup.init_helper(
+        folder,
+        _address(url, ca),
+        recommender,
+        sum=sum,
+        sharing=Sharing(key_bits),
+        min_cohort=min_cohort,
+        database=database,
+    )
+    say(f"Made {folder}. Send {folder / 'public.toml'} back to whoever runs the recommender.")
+
+
+@init.command("dealer")
+def init_dealer(
+    folder: Folder,
+    recommender: TheRecommender,
+    sum: Annotated[
+        Literal["threshold-paillier", "threshold-elgamal"], Option()
+    ] = "threshold-paillier",
+    holders: Holders = 5,
+    needed: Needed = 3,
+    groups: Groups = 1,
+    key_bits: KeyBits = 3072,
+    min_cohort: MinCohort = 100,
+) -> None:
+    """Step 2 with key holders, by a trusted third party."""
+    from hushrec.protocol.sums.base import Sharing
+    from hushrec.service import setup
+
+    sharing = Sharing(key_bits, holders, needed, groups)
+    with watching() as watcher:
+        tick = partial(watcher.advance, "Dealing keys", None)
+        shares = setup.init_dealer(
+            folder, recommender, sum=sum, sharing=sharing, min_cohort=min_cohort, tick=tick
+        )
+    say(
+        f"Wrote {len(shares)} key files to {folder}. Hand each to its holder, then delete them "
+        f"here. Send {folder / 'public.toml'} to whoever runs the recommender."
+    )
+
+
+@init.command("deployment")
+def init_deployment(
+    folder: Annotated[Path, Argument(help="The recommender's folder.")],
+    helper: Annotated[Path, Option(metavar="FILE", help="The helper's or dealer's public.toml.")],
+    devices: Annotated[int, Option(help="How many devices you expect.")],
+    scale: ScaleOption = None,
+    step: Annotated[float, Option(help="The spacing of ratings; 0 for none.")] = 1,
+    kind: KindOption = None,
+    epsilon: Annotated[
+        float | None, Option(help="Each device's budget. By default 10, and less for many devices.")
+    ] = None,
+    days: Annotated[float, Option(min=1e-5, help="The budget's period.")] = 30,
+    model: Annotated[
+        list[str] | None, Option(help="A model to allow.  [default: factors, ranking]")
+    ] = None,
+    allow_exact: Annotated[
+        bool, Option("--allow-exact", help="Allow answers without noise, if a device's owner does.")
+    ] = False,
+) -> None:
+    """Step 3: write the file that ships with the app."""
+    from hushrec.data.scale import Scale
+    from hushrec.device.deployment import read_document
+    from hushrec.protocol.ledger import Budget
+    from hushrec.protocol.participant import Policy
+    from hushrec.service import folders, setup
+
+    if (scale is None) != (kind == "plays"):
+        raise InputError("give either the rating scale (--scale LOW HIGH) or --kind plays")
+    openers = read_document(helper, folders.OpenersPublic)
+    budget = Budget(setup.default_epsilon(devices) if epsilon is None else epsilon, days=days)
+    policy = Policy(
+        scale=Scale(*scale, step or None) if scale else None,
+        models=tuple(model or (Policy().models if scale else ["ranking"])),
+        budget=budget,
+        min_cohort=openers.min_cohort,
+        allow_exact=allow_exact,
+    )
+    setup.init_deployment(folder, openers, devices, policy)
+    say(
+        f"Wrote {folder / folders.DEPLOYMENT}; ship it inside the app. Each device allows "
+        f"ε = {budget.epsilon:g}, δ = {budget.delta:g} per {days:g} days, over {openers.sum.name}."
+    )
+
+
+@dataclass
+class Listen:
+    host: Annotated[str, Option(help="Beyond loopback, TLS or --proxy is needed.")] = "127.0.0.1"
+    port: Annotated[
+        int | None, Option(min=1, max=65535, help="By default the URL's, or else 8470.")
+    ] = None
+    tls_cert: Annotated[Path | None, Option(metavar="FILE", help="PEM certificate chain.")] = None
+    tls_key: Annotated[Path | None, Option(metavar="FILE", help="PEM private key.")] = None
+    proxy: Annotated[
+        str | None, Option(metavar="ADDRESSES", help="Proxies that end TLS, comma-separated.")
+    ] = None
+
+
+def start_serving() -> None:
+    """After its clean shutdown, Uvicorn raises the signal again; that should end in status 0."""
+    import signal
+    import sys
+
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: sys.exit(0))
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("hushrec").setLevel(logging.INFO)
+
+
+@serve.command("recommender")
+@grouped
+def serve_recommender(folder: Folder, *, listen: Listen) -> None:
+    """Take reports, and serve models."""
+    from hushrec.service.local import require_server_extra
+
+    require_server_extra()
+    from hushrec.service.database import SqlStore
+    from hushrec.service.folders import RecommenderFolder
+    from hushrec.service.listening import Listening
+    from hushrec.service.recommender_app import recommender_app
+
+    start_serving()
+    listening, own = Listening(**asdict(listen)), RecommenderFolder.read(folder)
+    with closing(SqlStore(own.config.database_in(folder))) as store:
+        listening.serve(recommender_app(own, store), own.deployment.recommender.url)
+
+
+@serve.command("helper")
+@grouped
+def serve_helper(folder: Folder, *, listen: Listen) -> None:
+    """Open each round's total once."""
+    from hushrec.service.local import require_server_extra
+
+    require_server_extra()
+    from hushrec.service.database import SqlStore
+    from hushrec.service.folders import HelperFolder
+    from hushrec.service.helper_app import helper_app
+    from hushrec.service.listening import Listening
+
+    start_serving()
+    listening, own = Listening(**asdict(listen)), HelperFolder.read(folder)
+    with closing(SqlStore(own.config.database_in(folder))) as store:
+        listening.serve(helper_app(own, store), own.public.helper.url if own.public.helper else "")
+
+
+@serve.command("keyholder")
+def serve_keyholder(
+    share: Annotated[Path, Argument(help="This holder's file from the dealer.")],
+    every: Annotated[float, Option(min=0.05, help="Seconds between visits.")] = 5,
+) -> None:
+    """Visit the recommender, and help to open its totals. It listens on no port."""
+    import time
+
+    from hushrec.device.keyholder import SHARE, KeyHolder
+    from hushrec.device.store import FileStore
+
+    start_serving()
+    own, log, trouble = SHARE.decode(share.read_bytes()), logging.getLogger("hushrec"), ""
+    with closing(FileStore(share.with_suffix(".db"))) as store:
+        holder = KeyHolder(store, own)
+        log.info("holding a key share for %s", own.recommender.url)
+        while True:
+            try:
+                if holder.answer(attempts=1):
+                    log.info("answered a release")
+                trouble = ""
+            except HushrecError as error:
+                if trouble != (trouble := str(error)):
+                    log.warning("%s", error)
+            time.sleep(every)

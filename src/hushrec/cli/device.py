@@ -1,0 +1,152 @@
+"""A device's commands."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from hushrec.cli.options import AsJson, Columns, command_group, grouped
+from hushrec.cli.output import note, print_json, print_table, say
+from hushrec.errors import InputError
+
+if TYPE_CHECKING:
+    from hushrec.device.device import Device
+
+app = command_group("Act as one person's device.")
+
+Folder = Annotated[Path, Argument(help="The device's folder.")]
+
+
+def _open(folder: Path, deployment: Path | None = None, token: str | None = None) -> "Device":
+    from hushrec.device.device import Device
+
+    return Device.open(folder, deployment, token=token)
+
+
+@app.command()
+def enrol(
+    folder: Folder,
+    deployment: Annotated[Path, Argument(help="The deployment file.")],
+    token: Annotated[
+        str | None, Option(envvar="HUSHREC_TOKEN", help="From the app's back end.")
+    ] = None,
+    share: Annotated[
+        Path | None, Option(metavar="FILE", help="A dealer's key file: be a key holder too.")
+    ] = None,
+) -> None:
+    """Make a device, or give one a new deployment file or token."""
+    with _open(folder, deployment, token) as device:
+        if share:
+            device.hold_key(share)
+    say(f"{folder} is a device of {device.deployment.recommender.url}.")
+
+
+# Unknown options pass through, so that a rating can be negative.
+@app.command(context_settings={"ignore_unknown_options": True})
+def rate(
+    folder: Folder,
+    item: str,
+    value: Annotated[
+        float | None, Argument(help="The rating, or plays to add (default 1).")
+    ] = None,
+) -> None:
+    """Store a rating. Nothing is sent."""
+    with _open(folder) as device:
+        device.rate(item, value)
+
+
+@app.command("import")
+@grouped
+def import_ratings(
+    folder: Folder,
+    file: Annotated[Path, Argument(help="One person's ratings, or a table of many.")],
+    *,
+    user: Annotated[str | None, Option(help="Whose rows to take from a table of many.")] = None,
+    columns: Columns,
+) -> None:
+    """Store the ratings in a file. Nothing is sent."""
+    from hushrec.data.reading import read_profile
+
+    with _open(folder) as device:
+        scale = device.deployment.policy.scale
+        ratings = read_profile(file, scale=scale, user=user, **asdict(columns))
+        device.import_ratings(ratings)
+    say(f"Stored {len(ratings):,} {'ratings' if scale else 'play counts'}.")
+
+
+@app.command()
+def sync(folder: Folder) -> None:
+    """Fetch the model, and report in the open round."""
+    from hushrec.protocol.refusals import Cause
+
+    with _open(folder) as device:
+        synced = device.sync()
+    model = (
+        f"The model is version {synced.model_version}." if synced.model_version else "No model yet."
+    )
+    say(f"{'Reported in a round.' if synced.reported else 'Nothing was reported.'} {model}")
+    if synced.refusal and synced.refusal.cause is not Cause.ROUND_CLOSED:
+        raise synced.refusal
+    if synced.refusal:
+        note(f"A report came late: {synced.refusal}.")
+
+
+@app.command()
+def recommend(
+    folder: Folder,
+    n: Annotated[int, Option("-n", help="How many items.")] = 10,
+    exclude: Annotated[list[str] | None, Option(metavar="ITEM", help="Leave this out.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the best unrated items. Works offline."""
+    with _open(folder) as device:
+        best, title = device.recommend(n, exclude=exclude or ()), device.catalogue.title
+    if as_json:
+        return print_json(asdict(best))
+    if best.fallback:
+        note("The model knows none of your ratings, so this list is a fallback, not personal.")
+    rows = [(item, title(item), score) for item, score in zip(best.items, best.scores, strict=True)]
+    return print_table(rows, ("item", "title", "score"), text_columns=2)
+
+
+@app.command()
+def budget(folder: Folder, as_json: AsJson = False) -> None:
+    """Show the privacy spent, and the quota."""
+    with _open(folder) as device:
+        spent = device.budget()
+    if as_json:
+        return print_json(asdict(spent))
+    period = f"ε = {spent.period_epsilon:.3g} of {spent.allowed_epsilon:g}"
+    rows = {
+        f"last {spent.period_days:g} days": period,
+        "lifetime": f"ε = {spent.lifetime_epsilon:.3g}, at δ = {spent.delta:g}",
+        "rounds without noise": spent.exact_rounds,
+        "quota left": "unlimited" if spent.quota_left is None else spent.quota_left,
+    }
+    return print_table(rows.items(), text_columns=2)
+
+
+@app.command()
+def forget(
+    folder: Folder,
+    items: Annotated[list[str] | None, Argument(metavar="[ITEM]...")] = None,
+    everything: Annotated[bool, Option("--all", help="Erase every rating.")] = False,
+) -> None:
+    """Erase ratings. What was spent stays spent."""
+    if bool(items) == everything:
+        raise InputError("name the items to forget, or give --all")
+    with _open(folder) as device:
+        say(f"Erased {device.forget(items or None):,} ratings.")
+
+
+@app.command()
+def consent(
+    folder: Folder,
+    withdraw: Annotated[bool, Option("--withdraw", help="Take the consent back.")] = False,
+) -> None:
+    """Allow answers without noise, which can reveal your ratings."""
+    with _open(folder) as device:
+        device.consent_to_exact(not withdraw)
+        allowed = device.deployment.policy.allow_exact and not withdraw
+    say(f"This device {'now gives' if allowed else 'gives no'} answers without noise.")

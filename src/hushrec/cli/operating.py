@@ -1,0 +1,247 @@
+"""The operator's commands: train, status, items, models, tokens and quotas."""
+
+import re
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from hushrec.cli.options import (
+    AsJson,
+    Encoding,
+    Exact,
+    Joins,
+    ModelName,
+    Seed,
+    Settings,
+    command_group,
+    grouped,
+)
+from hushrec.cli.output import note, print_json, print_table, say, size
+from hushrec.errors import InputError
+
+if TYPE_CHECKING:
+    from hushrec.protocol.ledger import Budget
+    from hushrec.protocol.versions import Versions
+    from hushrec.service.api import Quote
+    from hushrec.service.operator import Operator
+
+app = command_group()
+items = command_group("Add and withdraw items.")
+models = command_group("List model versions, and roll back.")
+tokens = command_group("Issue and revoke devices' tokens.")
+
+Folder = Annotated[Path, Argument(help="The recommender's folder.")]
+DeviceName = Annotated[str, Argument(metavar="DEVICE", help="Your own name for the device.")]
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3_600, "d": 86_400}
+
+
+def _operator(folder: Path) -> "Operator":
+    from hushrec.service.operator import Operator
+
+    return Operator(folder)
+
+
+@app.command()
+@grouped
+def train(
+    folder: Folder,
+    *,
+    model: Annotated[ModelName | None, Option(help="By default the deployment's usual.")] = None,
+    warm: Annotated[bool, Option("--warm", help="Update the current model.")] = False,
+    schedule: Annotated[
+        int | None, Option(metavar="N", help="Train N times per budget period, from now on.")
+    ] = None,
+    epsilon: Annotated[
+        float | None, Option(metavar="E", help="By default all that the budget allows.")
+    ] = None,
+    exact: Exact = False,
+    joins: Joins = None,
+    devices: Annotated[int | None, Option(help="How many you now expect.")] = None,
+    quorum: Annotated[int | None, Option(help="Reports at which a round closes.")] = None,
+    deadline: Annotated[
+        str, Option(metavar="TIME", help="After this (90s, 6h, 2d) the minimum cohort will do.")
+    ] = "1d",
+    seed: Seed = None,
+    settings: Settings,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what it would cost.")] = False,
+    close_round: Annotated[
+        bool, Option("--close-round", help="Close the open round before its deadline.")
+    ] = False,
+    cancel: Annotated[bool, Option("--cancel", help="End the training and the schedule.")] = False,
+) -> None:
+    """Start a training, once or on a schedule."""
+    with _operator(folder) as operator:
+        if cancel:
+            operator.cancel()
+            return say("Cancelled. Devices keep the current model.")
+        if close_round:
+            operator.close_round()
+            return say("The round is closed.")
+        request = operator.request(
+            model,
+            settings.chosen(),
+            epsilon=epsilon,
+            exact=exact,
+            warm=warm,
+            per_period=schedule,
+            joins=joins,
+            devices=devices,
+            quorum=quorum,
+            deadline=_seconds(deadline),
+            seed=seed,
+        )
+        _show_quote(operator.quote(request), operator.deployment.policy.budget)
+        if dry_run:
+            return None
+        operator.train(request)
+        return say(
+            f"Started. A round closes at {request.order.pace.quorum:,} reports, or after "
+            f"{deadline} with {request.order.min_cohort:,}. Follow it with `hushrec status`."
+        )
+
+
+def _seconds(text: str) -> float:
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", text.strip().lower())):
+        raise InputError(f"{text!r} is not a length of time; write it like 90s, 15m, 6h or 2d")
+    return float(found[1]) * _SECONDS[found[2]]
+
+
+def _show_quote(quote: "Quote", budget: "Budget") -> None:
+    from hushrec.protocol.foresight import duration
+
+    privacy = "no limit: the sums are exact, and each device's owner must consent"
+    if quote.epsilon:
+        privacy = f"ε = {quote.epsilon:.3g}, of {budget.epsilon:g} per {budget.days:g} days"
+    say(f"A {quote.model} training of {quote.rounds} rounds. For {quote.joins}, a device pays:")
+    costs = {
+        "privacy": privacy,
+        "upload": size(quote.upload_bytes),
+        "download": f"about {size(quote.download_bytes)}, and then the model",
+        "cryptography": f"about {duration(quote.device_seconds)} of this server's CPU",
+    }
+    print_table(costs.items(), text_columns=2)
+    if quote.affordable_in:
+        note(
+            "Devices that joined the earlier trainings cannot afford this one for another "
+            f"{duration(quote.affordable_in)}; until then only others will report."
+        )
+
+
+@app.command()
+def status(folder: Folder, as_json: AsJson = False) -> None:
+    """Show rounds, cohorts and why anything waits."""
+    import msgspec
+
+    with _operator(folder) as operator:
+        now = operator.status()
+    if as_json:
+        return print_json(msgspec.to_builtins(now))
+    refusals = ", ".join(f"{count} {cause}" for cause, count in sorted(now.refusals.items()))
+    facts = {
+        "now": now.waiting,
+        "model": f"version {now.versions.current}" if now.versions.current else "none yet",
+        "catalogue": f"{now.catalogue.items:,} items, {now.catalogue.withdrawn:,} withdrawn",
+        "helper": now.helper,
+        "schedule": now.schedule and f"{now.schedule.per_period} trainings per budget period",
+        "refusals": refusals or None,
+    }
+    print_table([fact for fact in facts.items() if fact[1]], text_columns=2)
+    if training := now.training:
+        why = f" ({training.trouble})" if training.phase == "failed" else ""
+        state = "running" if training.running else training.phase
+        say(f"\nTraining {training.plan.model}, {len(training.plan.steps)} steps: {state}{why}")
+        rounds = [
+            (past.turn, past.cohort, f"discarded: {past.discarded}" if past.discarded else "summed")
+            for past in training.history
+        ] + [(training.turn, sum(training.cohorts), training.phase)] * training.running
+        rows = [(turn.number + 1, turn.step + 1, cohort, what) for turn, cohort, what in rounds]
+        print_table(rows, ("round", "step", "devices", "outcome"), text_columns=4)
+    return None
+
+
+@items.command("add")
+def add_items(
+    folder: Folder,
+    file: Annotated[Path, Argument(help="Item ids, one a line, with or without titles.")],
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Add items, or restore withdrawn ones. The next training learns them."""
+    from hushrec.data.reading import read_catalogue
+
+    with _operator(folder) as operator:
+        counts = operator.add_items(read_catalogue(file, encoding=encoding))
+    say(f"The catalogue has {counts.items:,} items, {counts.withdrawn:,} withdrawn.")
+
+
+@items.command("withdraw")
+def withdraw_items(folder: Folder, item: list[str]) -> None:
+    """Stop recommending items, from each device's next sync."""
+    with _operator(folder) as operator:
+        say(f"{operator.withdraw_items(item).withdrawn:,} items are withdrawn.")
+
+
+@models.command("list")
+def list_models(folder: Folder) -> None:
+    """List the model versions."""
+    with _operator(folder) as operator:
+        _show_versions(operator.status().versions, operator.deployment.policy.budget)
+
+
+@models.command("rollback")
+def roll_back(
+    folder: Folder,
+    version: Annotated[int | None, Argument(help="By default the one before the current.")] = None,
+) -> None:
+    """Serve another version."""
+    with _operator(folder) as operator:
+        say(f"Devices get version {operator.roll_back(version)} at their next sync.")
+
+
+def _show_versions(versions: "Versions", budget: "Budget") -> None:
+    rows = [
+        (
+            f"{each.number}{' (current)' * (each.number == versions.current)}",
+            each.model,
+            f"{datetime.fromtimestamp(each.time):%Y-%m-%d %H:%M}",
+            each.items,
+            f"{budget.epsilon_of(each.cost):.3g}" if each.cost else "exact",
+        )
+        for each in versions.all
+    ]
+    print_table(rows, ("version", "model", "trained", "items", "ε"), text_columns=3)
+
+
+@tokens.command("issue")
+def issue_token(folder: Folder, device: DeviceName) -> None:
+    """Print a new token for a device. It replaces any earlier one."""
+    with _operator(folder) as operator:
+        say(operator.issue_tokens([device])[device])
+
+
+@tokens.command("revoke")
+def revoke_token(folder: Folder, device: DeviceName) -> None:
+    """Lock a device out."""
+    with _operator(folder) as operator:
+        if not operator.revoke_tokens([device]):
+            raise InputError(f"{device!r} has no token; check the name")
+    say(f"Revoked the token of {device}.")
+
+
+@app.command()
+def quota(
+    folder: Folder,
+    count: Annotated[
+        str, Argument(metavar="N", help='Different items per period, or "unlimited".')
+    ],
+    days: Annotated[float, Option(help="The period.")] = 30,
+    device: Annotated[str | None, Option(help="Only for this device.")] = None,
+) -> None:
+    """Limit the recommendations that devices show."""
+    if not (count.isdecimal() or count == "unlimited"):
+        raise InputError(f"a quota is a whole number or 'unlimited', not {count!r}")
+    with _operator(folder) as operator:
+        operator.set_quota(int(count) if count.isdecimal() else None, days, device)
+    say("The quota holds from each device's next sync.")

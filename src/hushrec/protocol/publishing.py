@@ -1,0 +1,73 @@
+"""What the recommender hands to devices. All of it is signed; models and states are sealed too."""
+
+from typing import Generic
+
+import msgspec
+
+from hushrec.crypto.sealing import Sealer, Unsealer
+from hushrec.crypto.signing import Signer, verified
+from hushrec.errors import WrongKeyError
+from hushrec.formats import Body, Format
+from hushrec.models.learner import State
+from hushrec.protocol.messages import Digest
+from hushrec.protocol.plan import Count, Turn
+from hushrec.protocol.refusals import Cause, Refusal
+
+_SEAL_INFO = b"hushrec/1 personal server"
+
+
+class Grant(msgspec.Struct, frozen=True):
+    """A personal server may show `items` different items in the period that ends at `until`."""
+
+    items: Count
+    until: float
+
+
+class Notice(msgspec.Struct, frozen=True, kw_only=True):
+    """All that one device needs to know now. `plan` and `turn` name the open round, if any."""
+
+    device: str
+    plan: bytes | None
+    turn: Turn | None
+    model: Count | None
+    withdrawn: list[str]
+    grant: Grant | None
+
+
+class RoundState(msgspec.Struct, frozen=True):
+    plan: Digest
+    turn: Turn
+    state: State
+
+
+class PublishedModel(msgspec.Struct, frozen=True):
+    version: Count
+    model: bytes
+
+
+class Publication(Generic[Body]):
+    """A signed message. A sealed one opens only under the key that personal servers share."""
+
+    def __init__(self, kind: str, body: type[Body], *, sealed: bool) -> None:
+        self._format = Format(kind, body)
+        self._sealed = sealed
+
+    def issue(self, value: Body, signer: Signer, personal_servers: Sealer) -> bytes:
+        signed = signer.sign(self._format.encode(value))
+        return personal_servers.seal(signed, _SEAL_INFO) if self._sealed else signed
+
+    def read(self, data: bytes, recommender_key: bytes, model_key: bytes) -> Body:
+        try:
+            signed = Unsealer(model_key).unseal(data, _SEAL_INFO) if self._sealed else data
+            return self._format.decode(verified(recommender_key, signed))
+        except WrongKeyError:
+            raise Refusal(
+                Cause.KEY_CHANGED,
+                f"the {self._format.kind} is damaged, or not from the keys in the deployment "
+                "file; if the recommender's keys really changed, the app needs the new file",
+            ) from None
+
+
+NOTICE = Publication("notice", Notice, sealed=False)
+ROUND_STATE = Publication("round-state", RoundState, sealed=True)
+MODEL = Publication("published-model", PublishedModel, sealed=True)

@@ -1,0 +1,96 @@
+"""What the sums over public-key encryption share, whichever the cryptosystem."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from hushrec.crypto.common import RunningTotal
+from hushrec.crypto.sharing import Combined
+from hushrec.errors import WrongKeyError
+from hushrec.protocol.clipping import Integers, Vector
+from hushrec.protocol.messages import Release, Ticket
+from hushrec.protocol.plan import Round
+from hushrec.protocol.sums.base import Buffer, Opener, SecureSum, with_own_noise
+
+ENVELOPE_BYTES = 96
+"""No ciphertext format adds more."""
+
+
+class EncryptedSum(SecureSum):
+    """Devices encrypt under their group's key, and the recommender multiplies the ciphertexts."""
+
+    @abstractmethod
+    def encrypt(self, round: Round, group: int, values: Integers) -> bytes: ...
+
+    @abstractmethod
+    def total(self, round: Round, group: int) -> RunningTotal[Any]:
+        """An empty total, with room for `round.limit`."""
+
+    def hide(
+        self, round: Round, group: int, vector: Vector, secret: bytes, ticket: Ticket
+    ) -> memoryview:
+        return memoryview(self.encrypt(round, group, with_own_noise(round, vector)))
+
+    def add(self, round: Round, group: int, hidden: Iterable[Buffer]) -> Buffer:
+        total = self.total(round, group)
+        for each in hidden:
+            total.add(bytes(each))
+        stored: bytes = total.vector.to_bytes(rerandomise=False)
+        return stored
+
+    def read(self, round: Round, group: int, encoded: bytes) -> Any:
+        """A total as it was sent: shares and replies fit only that one."""
+        vector = self.total(round, group).check(encoded)
+        vector.bound = round.limit
+        return vector
+
+    def outgoing(self, round: Round, group: int, total: bytes) -> Any:
+        """A stored total, which is re-randomised when it is exported."""
+        running = self.total(round, group)
+        running.add(total)
+        return running.vector
+
+
+class ThresholdSum(EncryptedSum):
+    """Any `needed` key holders open a total. They see it too, so devices add the noise."""
+
+    shared = True
+    key_type: ClassVar[Any]
+    holder_type: ClassVar[Any]
+
+    def __init__(self, public_keys: Sequence[bytes]) -> None:
+        super().__init__(public_keys)
+        self.committees = [self.key_type.from_bytes(key) for key in public_keys]
+        self.keys: Sequence[Any] = [committee.public for committee in self.committees]
+        self.openers = self.committees[0].holders
+        self.colluders = self.committees[0].needed - 1
+
+    def ask(self, round: Round, group: int, total: bytes) -> tuple[bytes, bytes]:
+        question = self.outgoing(round, group, total).to_bytes()
+        return question, question
+
+    def verify(self, round: Round, release: Release, opener: int, answer: bytes) -> None:
+        vector = self.read(round, release.group, release.question)
+        self.committees[release.group].check_share(vector, opener, answer)
+
+    def open(
+        self, round: Round, group: int, total: bytes, kept: bytes, answers: Mapping[int, bytes]
+    ) -> Integers:
+        combined: Combined = self.committees[group].combine(self.read(round, group, kept), answers)
+        return combined.values
+
+    def opener(self, secret_key: bytes) -> Opener:
+        holder = self.holder_type.from_secret_bytes(secret_key)
+        if holder.key.to_bytes() not in self.public_keys:
+            raise WrongKeyError("this share belongs to none of the deployment's keys")
+        return _HolderOpener(self, holder)
+
+
+class _HolderOpener(Opener):
+    def __init__(self, secure_sum: ThresholdSum, holder: Any) -> None:
+        self._sum, self._holder = secure_sum, holder
+        self.group = secure_sum.public_keys.index(holder.key.to_bytes())
+
+    def answer(self, round: Round, release: Release, noise: Integers) -> bytes:
+        share: bytes = self._holder.share(self._sum.read(round, self.group, release.question))
+        return share

@@ -1,0 +1,82 @@
+"""Sums under Paillier, many values to a ciphertext: with two servers, or with key holders."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from hushrec.crypto import threshold_paillier
+from hushrec.crypto.packing import Layout
+from hushrec.crypto.paillier import PrivateKey, PublicKey
+from hushrec.crypto.totals import Blinding, Total, blind, open_blinded
+from hushrec.protocol.clipping import Integers
+from hushrec.protocol.messages import Release
+from hushrec.protocol.plan import Round
+from hushrec.protocol.sums.base import DealtKey, Opener, Sharing
+from hushrec.protocol.sums.encrypted import ENVELOPE_BYTES, EncryptedSum, ThresholdSum
+
+
+class _UnderPaillier(EncryptedSum):
+    keys: Sequence[PublicKey]
+
+    def vector_bytes(self, round: Round) -> int:
+        bits = self.keys[0].bits
+        return (
+            Layout.plan(bits, round.step.length, round.limit).count * -(-bits // 4) + ENVELOPE_BYTES
+        )
+
+    def encrypt(self, round: Round, group: int, values: Integers) -> bytes:
+        return self.keys[group].encrypt(values, round.limit).to_bytes()
+
+    def total(self, round: Round, group: int) -> Total:
+        return Total(self.keys[group], round.step.length, round.limit)
+
+
+class PaillierSum(_UnderPaillier):
+    """The helper decrypts a blinded total, so it learns nothing of the sum."""
+
+    name = "paillier"
+    opening_work = 30
+
+    def __init__(self, public_keys: Sequence[bytes]) -> None:
+        super().__init__(public_keys)
+        self.keys = [PublicKey.from_bytes(key) for key in public_keys]
+
+    @staticmethod
+    def deal(sharing: Sharing, tick: Callable[[], None]) -> DealtKey:
+        # Blinding leaves the subgroup, so that variant would add an assumption and save nothing.
+        key = PrivateKey.generate(sharing.key_bits, subgroup=False)
+        return DealtKey(key.public.to_bytes(), [key.to_secret_bytes()])
+
+    def ask(self, round: Round, group: int, total: bytes) -> tuple[bytes, bytes]:
+        question, blinding = blind(self.outgoing(round, group, total))
+        return question, blinding.to_secret_bytes()
+
+    def open(
+        self, round: Round, group: int, total: bytes, kept: bytes, answers: Mapping[int, bytes]
+    ) -> Integers:
+        return Blinding.from_secret_bytes(kept, self.keys[group]).unblind(answers[1])
+
+    def opener(self, secret_key: bytes) -> Opener:
+        key = PrivateKey.from_secret_bytes(secret_key)
+        self.keys[0].require_id(key.public.id)
+        return _Decryptor(key)
+
+
+class _Decryptor(Opener):
+    def __init__(self, key: PrivateKey) -> None:
+        self._key = key
+
+    def answer(self, round: Round, release: Release, noise: Integers) -> bytes:
+        return open_blinded(self._key, release.question, noise, round.limit)
+
+
+class ThresholdPaillierSum(_UnderPaillier, ThresholdSum):
+    name = "threshold-paillier"
+    opening_work = 80
+    key_type = threshold_paillier.ThresholdKey
+    holder_type = threshold_paillier.Holder
+
+    @staticmethod
+    def deal(sharing: Sharing, tick: Callable[[], None]) -> DealtKey:
+        key, holders = threshold_paillier.deal(
+            sharing.holders, sharing.needed, sharing.key_bits, progress=lambda *_: tick()
+        )
+        return DealtKey(key.to_bytes(), [holder.to_secret_bytes() for holder in holders])

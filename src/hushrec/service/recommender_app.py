@@ -1,0 +1,132 @@
+"""The recommender over HTTP, with the routes for its operator and the app's back end."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from threading import Thread
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import Gauge
+from starlette.concurrency import run_in_threadpool
+
+from hushrec.protocol import versions
+from hushrec.protocol.store import Records, Store
+from hushrec.service import enrolment, stock
+from hushrec.service.api import DeviceNames, ItemChanges, Quota, Rollback, TrainingRequest
+from hushrec.service.conductor import Conductor
+from hushrec.service.device_routes import Gate, download_routes, holder_routes, upload_routes
+from hushrec.service.folders import RecommenderFolder
+from hushrec.service.web import Json, Service, json_body, only, read_json
+
+_SHUTDOWN_SECONDS = 20
+
+
+def recommender_app(folder: RecommenderFolder, store: Store) -> Service:
+    conductor = Conductor(folder, store)
+
+    @asynccontextmanager
+    async def conducting() -> AsyncIterator[None]:
+        # Every step can be repeated after a restart, so a slow one need not delay shutdown.
+        thread = Thread(target=conductor.run, daemon=True)
+        thread.start()
+        yield
+        conductor.stop()
+        await asyncio.to_thread(thread.join, _SHUTDOWN_SECONDS)
+
+    app, gate = Service("recommender", store, folder.config.operator, conducting), Gate(conductor)
+    app.include_router(upload_routes(conductor, gate))
+    app.include_router(download_routes(folder, conductor, gate))
+    app.include_router(holder_routes(folder, conductor))
+    app.include_router(_operator_routes(folder, conductor, app))
+    app.include_router(_backend_routes(folder, store))
+    _add_gauges(app, conductor)
+    return app
+
+
+def _operator_routes(folder: RecommenderFolder, conductor: Conductor, app: Service) -> APIRouter:
+    router = _json_router("operator", operator=folder.config.operator)
+    store = conductor.store
+
+    @router.get("/status")
+    def status() -> Response:
+        """Rounds, cohorts, model versions, and why anything waits."""
+        return Json(conductor.status(dict(app.refusals)))
+
+    @router.delete("/trainings")
+    def cancel() -> Response:
+        """End the running training and the schedule."""
+        conductor.cancel()
+        return Json(None)
+
+    @router.post("/close-round")
+    def close_round() -> Response:
+        """Close the open round before its deadline, if it has the minimum cohort."""
+        conductor.recommender.close(conductor.clock(), early=True)
+        conductor.wake.set()
+        return Json(None)
+
+    def roll_back(records: Records, wanted: Rollback) -> int:
+        return versions.roll_back(records, wanted.version)
+
+    _post(router, "/quotes", TrainingRequest, conductor.quote, "What a training would cost")
+    _post(router, "/trainings", TrainingRequest, conductor.train, "Start a training")
+    _post(router, "/items", ItemChanges, _within(store, stock.change), "Add and withdraw items")
+    _post(router, "/quotas", Quota, _within(store, enrolment.set_quota), "Limit recommendations")
+    _post(router, "/rollbacks", Rollback, _within(store, roll_back), "Serve another version")
+    return router
+
+
+def _backend_routes(folder: RecommenderFolder, store: Store) -> APIRouter:
+    router = _json_router(
+        "back end", backend=folder.config.backend, operator=folder.config.operator
+    )
+    issue = _within(store, lambda records, names: enrolment.issue(records, names.devices))
+    revoke = _within(store, lambda records, names: enrolment.revoke(records, names.devices))
+    _post(router, "/tokens", DeviceNames, issue, "Issue devices' tokens, replacing earlier ones")
+    _post(router, "/revocations", DeviceNames, revoke, "Revoke devices' tokens")
+    return router
+
+
+def _json_router(tag: str, **credentials: bytes) -> APIRouter:
+    return APIRouter(
+        prefix="/v1", tags=[tag], dependencies=[only(**credentials)], default_response_class=Json
+    )
+
+
+def _post(
+    router: APIRouter, path: str, body: type, work: Callable[[Any], object], summary: str
+) -> None:
+    async def route(request: Request) -> Response:
+        return Json(await run_in_threadpool(work, await read_json(request, body)))
+
+    router.post(path, summary=summary, name=path[1:], openapi_extra=json_body(body))(route)
+
+
+def _within(store: Store, change: Callable[[Records, Any], object]) -> Callable[[Any], object]:
+    def work(request: object) -> object:
+        with store.transaction() as records:
+            return change(records, request)
+
+    return work
+
+
+def _add_gauges(app: Service, conductor: Conductor) -> None:
+    def cohort() -> int:
+        training = conductor.recommender.training()
+        return sum(training.cohorts) if training else 0
+
+    def round_number() -> int:
+        training = conductor.recommender.training()
+        return training.turn.number + 1 if training and training.running else 0
+
+    def model_version() -> int:
+        with conductor.store.snapshot() as records:
+            return versions.versions(records).current or 0
+
+    for name, text, read in (
+        ("hushrec_cohort", "Reports in the current round.", cohort),
+        ("hushrec_round", "The current round, from 1; 0 between trainings.", round_number),
+        ("hushrec_model_version", "The model that devices get; 0 for none.", model_version),
+    ):
+        Gauge(name, text, registry=app.registry).set_function(read)
