@@ -49,7 +49,7 @@ class Averages:
     def shrunk(self) -> Floats:
         """The item means, drawn towards the overall mean where they rest on few ratings."""
         trust = self.counts / (self.counts + _ITEM_PRIOR)
-        return self.overall + trust * (self.means - self.overall)
+        return np.asarray(self.overall + trust * (self.means - self.overall))
 
     def usual(
         self, centre: Centre, profiles: Profiles, people: Positions, items: Positions
@@ -63,7 +63,9 @@ class Averages:
             return np.broadcast_to(by_item[items], np.broadcast(people, items).shape)
         if centre == "baseline":
             surplus = profiles.totals(profiles.values - by_item[profiles.items])
-            return by_item[items] + (surplus / (profiles.counts + _PERSON_PRIOR))[people]
+            return np.asarray(
+                by_item[items] + (surplus / (profiles.counts + _PERSON_PRIOR))[people]
+            )
         own = profiles.totals(profiles.values) / np.maximum(profiles.counts, 1)
         if profiles.counts.all():
             return np.broadcast_to(own[people], np.broadcast(people, items).shape)

@@ -100,7 +100,7 @@ class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
         return {}
 
     def work(self, step: Step, profiles: Profiles) -> Positions:
-        # A step with a row for each item is the first; the second has a row for each pair.
+        # An item has at most about 2 × rows ÷ items hubs to pair with, and none in the first sum.
         counts = profiles.counts.astype(np.int64)
         partners = np.minimum(counts // 2, 2 * step.rows // profiles.item_count - 2)
         return counts * np.maximum(partners, 1) * (step.width + 3) + 1
@@ -121,7 +121,7 @@ class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
                 (left.of(ranked.values) / unit)[first] * right.of(ranked.values)[second]
                 for left, right in inner.pairs
             )
-        rows = pairs.number(ranked.items, np.zeros_like(ranked.items))[first] + ranked.items[second]
+        rows = pairs.number(ranked.items[first], ranked.items[second])
         return Terms(starts, rows, values, no_tail)
 
     def update(self, figures: Figures, step: int, state: State, total: Total) -> State:
@@ -145,9 +145,9 @@ class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
             found = totals[pairs.number(panel, np.maximum(partners, panel + 1))] * units
             return np.ascontiguousarray(np.moveaxis(found, -1, 0))
 
-        return self.shortlisted(figures, pairs, sums)
+        return self._shortlisted(figures, pairs, sums)
 
-    def shortlisted(
+    def _shortlisted(
         self, figures: Figures, pairs: ItemPairs, sums: Callable[[Positions], Floats]
     ) -> State:
         """Each item's best neighbours, a panel of hubs at a time.
@@ -169,10 +169,9 @@ class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
             shortlist.offer(slice(panel[0], None), panel, weights, merits)
             shortlist.offer(slice(panel[0], panel[-1] + 1), later, weights.T, merits.T)
         partners, weights = shortlist.chosen()
-        ranks = np.argsort(pairs.order)
         return {
-            "neighbours": pairs.order[partners[ranks]].astype(np.int32),
-            "weights": weights[ranks],
+            "neighbours": pairs.order[partners[pairs.ranks]].astype(np.int32),
+            "weights": weights[pairs.ranks],
         }
 
     def parameters(self, figures: Figures, state: State) -> State:
@@ -205,7 +204,7 @@ class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
             return pair_sums(learner.measure(scale), raters.take(panel), later)
 
         state = {"counts": averages.counts, "means": averages.means}
-        state |= learner.shortlisted(figures, pairs, sums)
+        state |= learner._shortlisted(figures, pairs, sums)
         return learner.model(figures, ratings.catalogue, state)
 
     def pairs_in_the_clear(self, averages: Averages) -> ItemPairs:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hushrec.data.profiles import Floats, Positions, Profiles
 
@@ -29,10 +30,19 @@ class ItemPairs:
         """The item of each rank."""
         return np.argsort(-self.counts.astype(np.float64), kind="stable")
 
+    @cached_property
+    def ranks(self) -> Positions:
+        """The rank of each item."""
+        return np.argsort(self.order)
+
+    def hold(self, first: Positions, second: Positions) -> NDArray[np.bool_]:
+        """Whether each pair of ranks, in either order, is on the list."""
+        return np.asarray((first != second) & (np.minimum(first, second) < self.hubs))
+
     def ranked(self, profiles: Profiles) -> Profiles:
         """The profiles with ranks in place of items."""
         shape = len(profiles), len(self.counts)
-        ranks = np.argsort(self.order)[profiles.items]
+        ranks = self.ranks[profiles.items]
         return Profiles.from_entries(profiles.owners, ranks, profiles.values, shape)
 
     def number(self, first: Positions, second: Positions) -> Positions:

@@ -31,6 +31,8 @@ SIMILARITIES = (
 PREDICTORS = ("standard", "simple", "majority")
 
 VALUES_PER_BLOCK = 1_000_000
+# In a list, what an item that no neighbour supports gets, against 1 for the best supported.
+_LEAST_SUPPORT = 0.05
 
 
 class Neighbourhood(Learner, frozen=True, kw_only=True):
@@ -74,7 +76,7 @@ class Neighbourhood(Learner, frozen=True, kw_only=True):
         # Building them refuses a scale that they cannot use.
         self.measure(scale)
         self.rule(scale)
-        shrinkage, damping = (200.0, 0.2) if self.baselines else (0.0, 0.0)
+        shrinkage, damping = (400.0, 0.1) if self.baselines else (0.0, 0.0)
         return msgspec.structs.replace(
             self,
             min_overlap=self.min_overlap or 1,
@@ -152,7 +154,7 @@ class Neighbourhood(Learner, frozen=True, kw_only=True):
         most = totals[0].max(axis=1, keepdims=True)
         support = totals[0] / np.where(most > 0, most, 1)
         popularity = (averages.counts + 1) / (averages.counts.max() + 1)
-        scores: Floats = (support + 0.05 * popularity) * liking**2
+        scores: Floats = (support + _LEAST_SUPPORT) * popularity * liking
         return scores
 
     def _or_baseline(self, centre: Centre) -> Centre:

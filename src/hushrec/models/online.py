@@ -13,9 +13,9 @@ from hushrec.errors import InputError
 from hushrec.models.averages import Averages
 from hushrec.models.item_knn import ItemKNN
 from hushrec.models.learner import Figures
-from hushrec.models.model import Model, Predictions
+from hushrec.models.model import Predictions
 from hushrec.models.neighbourhood import VALUES_PER_BLOCK, scale_of
-from hushrec.models.pairs import pair_sums
+from hushrec.models.pairs import Shortlist, merit, pair_sums
 from hushrec.models.user_knn import UserKNN
 
 _MOST_SUMS = 2**29
@@ -43,7 +43,6 @@ class Online:
         count = len(self._inputs)
         for rows in blocks(np.full(count, count), VALUES_PER_BLOCK):
             self._sums[:, :, rows] = pair_sums(self._measure, self._inputs.take(rows), self._inputs)
-        self._item_model: Model[ItemKNN] | None = None
 
     def rate(self, user: Id, item: Id, value: float) -> None:
         """Record a new or changed rating. The user and the item may be new as well."""
@@ -58,7 +57,7 @@ class Online:
         rows, columns = np.unique(inputs.owners[changed]), np.unique(inputs.items[changed])
         self._add(before, rows, columns, -1)
         self._add(inputs, rows, columns, +1)
-        self.ratings, self._inputs, self._item_model = ratings, inputs, None
+        self.ratings, self._inputs = ratings, inputs
 
     def similarity(self, first: Id, second: Id) -> float:
         """Between two users or two items, before thresholds; NaN if they have none."""
@@ -76,14 +75,38 @@ class Online:
         wanted = self.ratings.catalogue.positions(items)
         profile, asker = people.take([person]), np.zeros_like(wanted)
         if isinstance(learner, ItemKNN):
-            self._item_model = self._item_model or self._closed(learner)
-            return self._item_model.estimates(profile, asker, wanted)
+            averages = Averages.of(people, self._scale, learner.min_overlap or 1)
+            totals = self._over_items(learner, averages, profile, wanted)
+        else:
+            averages = Averages.of(people, self._scale)
+            totals = self._over_peers(learner, averages, person)[:, wanted]
+        return learner.predictions(averages, profile, asker, wanted, totals)
+
+    def _over_peers(self, learner: UserKNN, averages: Averages, person: int) -> Floats:
+        """The predictor's totals × items; all 0 for person -1."""
         sums = self._sums[:, :, [person]] * (person >= 0)
         sums[:, person] = 0
-        averages = Averages.of(people, self._scale)
-        votes = learner.predictor_inputs(averages, people)
-        totals = learner.peer_totals(self._scale, votes, learner.peer_weights(self._scale, sums))
-        return learner.predictions(averages, profile, asker, wanted, totals[:, 0, wanted])
+        weights = learner.peer_weights(self._scale, sums)
+        votes = learner.predictor_inputs(averages, self.ratings.profiles)
+        return learner.peer_totals(self._scale, votes, weights)[:, 0]
+
+    def _over_items(
+        self, learner: ItemKNN, averages: Averages, profile: Profiles, wanted: Positions
+    ) -> Floats:
+        """The predictor's totals × wanted items, whose neighbours are chosen as in a refit."""
+        pairs, ranks = learner.pairs_in_the_clear(averages), np.arange(profile.item_count)
+        sums = self._sums[:, wanted[:, None], pairs.order]
+        weights = learner.weights(self._scale, sums) * pairs.hold(pairs.ranks[wanted, None], ranks)
+        shortlist = Shortlist(len(wanted), learner.kept(len(ranks)))
+        shortlist.offer(slice(None), ranks, weights, merit(weights, sums[0]))
+        partners, weights = shortlist.chosen()
+        votes = pairs.ranked(learner.predictor_inputs(averages, profile))
+        return np.stack(
+            [
+                (factor * votes.matrix(feature.of(votes.values)).toarray()[0, partners]).sum(1)
+                for factor, feature in learner.rule(self._scale).factors(weights)
+            ]
+        )
 
     def _add(self, inputs: Profiles, rows: Positions, columns: Positions, sign: int) -> None:
         """Add or remove the terms, within `columns`, of every pair that includes one of `rows`."""
@@ -93,17 +116,6 @@ class Online:
         for left, right in (rows, touched), (others, rows):
             terms = pair_sums(self._measure, inputs.take(left), inputs.take(right))
             self._sums[:, right[:, None], left] += sign * terms
-
-    def _closed(self, learner: ItemKNN) -> Model[ItemKNN]:
-        averages = Averages.of(self.ratings.profiles, self._scale, learner.min_overlap or 1)
-        pairs = learner.pairs_in_the_clear(averages)
-
-        def sums(panel: Positions) -> Floats:
-            return self._sums[:, pairs.order[panel[0] :, None], pairs.order[panel]]
-
-        state = {"counts": averages.counts, "means": averages.means}
-        state |= learner.shortlisted(self._figures(), pairs, sums)
-        return learner.model(self._figures(), self.ratings.catalogue, state)
 
     def _compared(self, ratings: Ratings) -> Profiles:
         """The profiles that are compared, as the similarity's features take them."""
