@@ -215,6 +215,8 @@ def test_a_workbook_or_a_wrong_path_is_named(saved, tmp_path):
 def test_size_limits(saved, monkeypatch):
     with pytest.raises(InputError, match="100 times its size"):
         read_ratings(saved(gzip.compress(b"1,a,4\n" * (1 << 20)) * 6))
+    with pytest.raises(InputError, match="lack its 902 columns"):
+        read_ratings(saved("user,item" + ",x" * 900 + "\n" + "1,a\n" * 20_000))
     monkeypatch.setattr(sources, "MOST_BYTES", 10)
     with pytest.raises(InputError, match="holds more than"):
         read_ratings(saved(ROWS))

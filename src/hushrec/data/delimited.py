@@ -45,8 +45,7 @@ def delimited_table(source: str, text: bytes, fewest: int, names: Collection[str
     if header and separator != "," and _has_row_names(header, sample[start:]):
         header = ("", *header)
     width = len(header) if header else _usual([len(row) for row in sample[start:] if any(row)])
-    if width > MOST_COLUMNS:
-        raise InputError(f"{source} has over {MOST_COLUMNS:,} columns; write one rating a row")
+    check_width(source, text, width)
 
     cells, lines = _cells(text, separator, width + 1)
     above = sum(any(row) for row in sample[: start - bool(header)])
@@ -61,6 +60,14 @@ def delimited_table(source: str, text: bytes, fewest: int, names: Collection[str
             overflowing[0],
         )
     return replace(table, cells=table.cells[:, :width])
+
+
+def check_width(source: str, text: bytes, width: int) -> None:
+    """Refuse a table whose cells, the empty ones too, would dwarf its text in memory."""
+    if width > MOST_COLUMNS:
+        raise InputError(f"{source} has over {MOST_COLUMNS:,} columns; write one rating a row")
+    if width > 8 and width * text.count(b"\n") > 2 * len(text) + 10_000_000:
+        raise InputError(f"most rows of {source} lack its {width} columns; remove those not needed")
 
 
 def _sample(text: bytes, separator: str) -> Rows:

@@ -12,7 +12,7 @@ from hushrec.data.values import Values
 
 # Cells that other software has already ruined, and what to do about each.
 _RUINED = {
-    r"^\d[.,]\d+E\+\d\d$": "was rounded by a spreadsheet; export the column as text",
+    r"^\d([.,]\d+)?E\+\d\d$": "was rounded by a spreadsheet; export the column as text",
     r"^#(N/A|NAME\?|(REF|VALUE|NUM|NULL|DIV/0)!)$": "is an error cell; mend or remove the row",
     r"\n.*[,;|\t\x1f].*[,;|\t\x1f]": "runs over several rows; close its quotation mark",
     r"^$": "is empty; fill it in or remove the row",

@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from hushrec.data.delimited import MOST_COLUMNS, delimited_table
+from hushrec.data.delimited import check_width, delimited_table
 from hushrec.data.table import Table, option
 from hushrec.errors import InputError
 
@@ -141,8 +141,7 @@ def _json_table(source: str, text: bytes) -> Table:
             ) from None
 
     names = dict.fromkeys(key for row in rows.head(1000).iter_rows() for key in keys(*row))
-    if len(names) > MOST_COLUMNS:
-        raise InputError(f"{source} has more than {MOST_COLUMNS:,} keys; write one rating a line")
+    check_width(source, text, len(names))
     # Polars parses by recursion, so a deeply nested line must not reach it.
     for row in rows.filter(pl.col("line").str.len_bytes() > 2000).iter_rows():
         keys(*row)
