@@ -18,14 +18,7 @@ from hushrec.models.ranking_estimate import SIZE_WEIGHT, Estimate
 from hushrec.models.ranking_model import RankingModel, interest
 from hushrec.models.sums import Step, Terms, Total
 
-_FULL_PROFILE = 20  # shorter profiles send shorter vectors, so that they do not stand out
 _DEFAULT_VALUES = 2_000_000  # the default rank keeps a report under this, if it can
-_KK = 1.4
-_T = 7
-_RAMP = 0.5
-_S0 = 0.1
-_S1 = 2.0
-_KMAX = 64
 
 
 class Ranking(Learner, frozen=True):
@@ -50,11 +43,10 @@ class Ranking(Learner, frozen=True):
         return self.rank
 
     def settle(self, figures: Figures) -> Self:
-        clarity = _clarity(figures)
-        affordable = min(_KMAX, max(8, _DEFAULT_VALUES // figures.items))
-        learnable = min(_KK * math.sqrt(clarity), 1.5 * math.sqrt(figures.devices))
+        affordable = min(96, max(8, _DEFAULT_VALUES // figures.items))
+        learnable = min(1.4 * math.sqrt(_clarity(figures)), 1.5 * math.sqrt(figures.devices))
         rank = self.rank or max(1, round(min(learnable, affordable)))
-        rounds = self.rounds or (1 if clarity < 3 else 5 if figures.warm else _T)
+        rounds = self.rounds or (5 if figures.warm else 7)
         return replace(self, rank=min(rank, figures.items), rounds=rounds)
 
     def prepare(self, figures: Figures, earlier: Model[Any] | None = None) -> Self:
@@ -67,8 +59,8 @@ class Ranking(Learner, frozen=True):
     def steps(self, figures: Figures) -> list[Step]:
         assert self.rounds, "the learner is not settled"
         # Later sums use better probes, and get more. Under heavy noise only popularity can be had.
-        later = [step**_RAMP for step in range(1, self.rounds)]
-        first = min(_S0 + _S1 / _clarity(figures), 0.8) if later else 1.0
+        later = [math.sqrt(step) for step in range(1, self.rounds)]
+        first = min(0.1 + 1.5 / _clarity(figures), 0.5) if later else 1.0
         # As fine a grid as leaves 32-bit words room for a few times the expected cohort.
         precision = min(max(32 - figures.devices.bit_length(), 14), 16 if figures.noise else 24)
         base = Step(rows=figures.items, width=1, precision=precision)
@@ -95,7 +87,8 @@ class Ranking(Learner, frozen=True):
         return estimate.arrays() | {"jitter": jitter}
 
     def terms(self, figures: Figures, step: int, state: State, profiles: Profiles) -> Terms:
-        sizes = np.sqrt(np.minimum(profiles.counts / _FULL_PROFILE, 1))
+        # A short profile says less and must not stand out. Against noise, most go at full length.
+        sizes = np.sqrt(np.minimum(profiles.counts / (20 if figures.noise else 100), 1))
         entries = interest(figures, profiles)
         if step:
             entries *= state["weights"][profiles.items]
@@ -112,11 +105,13 @@ class Ranking(Learner, frozen=True):
 
     def update(self, figures: Figures, step: int, state: State, total: Total) -> State:
         estimate = Estimate.of(state)
+        # An earlier model counts for half, as tastes drift. A cold start's first probes are poor.
+        doubt = 2 if step <= 1 else 1 if figures.warm else step / (step - 1)
         if step:
-            probe, age = state["probe"].astype(np.float64), None if figures.warm else step - 1
-            estimate = estimate.with_tastes(total, figures.devices, probe, age)
+            probe = state["probe"].astype(np.float64)
+            estimate = estimate.with_tastes(total, figures.devices, probe, doubt)
         else:
-            estimate = estimate.with_support(total, figures.devices)
+            estimate = estimate.with_support(total, figures.devices, doubt)
         shared = {"weights": estimate.weights, "probe": estimate.probe(state["jitter"])}
         return state | estimate.arrays() | _single(shared)
 

@@ -20,16 +20,14 @@ SIZE_WEIGHT = 0.2
 _UNKNOWN = 1e12  # the variance of a value that no sum has covered
 _TINY = 1e-30
 _ONE_PERSON = 0.1  # about what one person adds to an item's support
-_DAMPING = 0.25  # an item's weight falls with this power of its support
+_DAMPING = 0.3  # an item's weight falls with this power of its support
+_LIFT = 0.7  # the part of that damping which scores undo
 _GROWTH = 1.25  # a loading's prior variance rises with this power of the item's mass
-_DIAGONAL = 0.4  # the part of an item's likeness to itself that is taken out of a sum
+_DIAGONAL = 0.55  # the part of an item's co-occurrence with itself that is taken out
 _FLOOR = 8  # deviations of noise added to the tastes' variances before whitening
-_EDGE = 0.7  # factors under this part of the strongest chance factor are dropped
-_CUT = 2.0
-_FORGET = 1.0
-_OUT = 0.5
-_PRIOR = 1.0
-_STALE = 2.0
+_EDGE = 0.65  # factors under this part of the strongest chance factor are dropped
+_ABSENCE = 0.03  # sampling error is mostly met by that rule, so little of it counts as noise
+_CROWD = 2  # popularity counts as much as this many usual items in a profile
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,55 +61,55 @@ class Estimate:
     def carried(self, positions: Positions, rank: int) -> Self:
         """The start of a new training whose items were at `positions`; -1 is a new item.
 
-        Tastes drift between trainings, so the old means count for less than they did.
+        The means lose their size and weights until `with_support` has found the new ones.
         """
         old_rank, known = self.loadings.shape[1], positions >= 0
+        scales = math.sqrt(old_rank / rank) / self.weights / self.size
         loadings = np.zeros((len(positions), rank))
-        loadings[known, :old_rank] = self.loadings[positions[known], :rank]
-        drift = self._own_shares * self.size / self.people
-
-        def stale(variance: Floats) -> Floats:
-            return np.where(known, variance[positions], _UNKNOWN)
-
+        loadings[known, :old_rank] = (self.loadings * scales[:, None])[positions[known], :rank]
+        # Even an exact mean has drifted since.
+        drift = _ABSENCE * self._own_shares * self.size / self.people
+        support_variance = (self.support_variance + drift) / self.size**2
+        loading_variance = (self.loading_variance + drift / old_rank) * scales**2
         return replace(
             self,
-            support=np.where(known, self.support[positions], 0),
-            support_variance=stale(_STALE * self.support_variance + drift),
-            loadings=loadings * math.sqrt(old_rank / rank),
-            loading_variance=stale((_STALE * self.loading_variance * old_rank + drift) / rank),
+            support=np.where(known, self.support[positions] / self.size, 0),
+            support_variance=np.where(known, support_variance[positions], _UNKNOWN),
+            loadings=loadings,
+            loading_variance=np.where(
+                known & self._known[positions], loading_variance[positions], _UNKNOWN
+            ),
         )
 
-    def with_support(self, total: Total, devices: int) -> Self:
-        """After the first sum: each item's support, and in the tail the devices' sizes."""
+    def with_support(self, total: Total, devices: int, doubt: float) -> Self:
+        """After the first sum: each item's support, and in the tail the devices' sizes.
+
+        `doubt` multiplies the variance of what was believed before.
+        """
         cohort, scale = total.cohort, total.cohort * math.sqrt(1 - SIZE_WEIGHT**2)
-        size = np.clip(total.tail, max(total.noise, SIZE_WEIGHT), None) / SIZE_WEIGHT / cohort
+        sizes = np.maximum(total.tail, max(total.noise, SIZE_WEIGHT)) / SIZE_WEIGHT
+        size = np.minimum(sizes / cohort, 1)
         seen = np.maximum(total.rows[:, 0], 0) + _ONE_PERSON
         support, variance = _merged(
-            (self.support[:, None], self.support_variance),
+            (size * self.support[:, None], doubt * size**2 * self.support_variance),
             (total.rows / scale, (total.noise / scale) ** 2 + _absence(total, devices, seen)),
         )
         new = replace(
             self,
             support=support[:, 0],
             support_variance=variance,
-            size=np.minimum(size, 1),
+            size=size,
             people=np.full(1, float(cohort)),
         )
-        if not self._known.any():
-            return new
-        # Loadings from an earlier model were summed under its weights.
-        ratio = new.weights / self.weights
+        scales = new.weights * size
         return replace(
             new,
-            loadings=self.loadings * ratio[:, None],
-            loading_variance=np.where(self._known, self.loading_variance * ratio**2, _UNKNOWN),
+            loadings=self.loadings * scales[:, None],
+            loading_variance=np.where(self._known, self.loading_variance * scales**2, _UNKNOWN),
         )
 
-    def with_tastes(self, total: Total, devices: int, probe: Floats, age: int | None) -> Self:
-        """After a sum of profile × taste, where devices found their tastes through `probe`.
-
-        `age` counts such sums since a cold start, whose first probes are poor.
-        """
+    def with_tastes(self, total: Total, devices: int, probe: Floats, doubt: float) -> Self:
+        """After a sum of profile × taste, where devices found their tastes through `probe`."""
         sums, noise = total.rows / total.cohort, total.noise / total.cohort
         rank = probe.shape[1]
         spread = probe.T @ sums
@@ -121,10 +119,10 @@ class Estimate:
         variances += _FLOOR * noise * np.linalg.norm(probe @ axes, axis=0) + 1e-3 * length / rank
         whitener = (axes / np.sqrt(variances / variances.mean())) @ axes.T
         diagonal = _DIAGONAL * self.size**2 / variances.sum() * self._own_shares
+        diagonal[self.support <= 0] = 0
         fresh = (sums - diagonal[:, None] * probe) @ whitener
         fresh_variance = noise**2 * (whitener**2).sum() / rank
         absence = _absence(total, devices, self._own_shares) * self.size / rank
-        doubt = (1 + 1 / age) ** _FORGET if age else 1
         loadings, variance = _merged(
             (self.loadings, doubt * self.loading_variance), (fresh, fresh_variance + absence)
         )
@@ -141,7 +139,7 @@ class Estimate:
     def weights(self) -> Floats:
         """What each item counts for in a profile: less if it is popular, or lost in the noise."""
         support = np.maximum(self.support, 0) ** 2
-        doubt = _CUT**2 * self.support_variance
+        doubt = 4 * self.support_variance
         floor = (_ONE_PERSON / self.people) ** 2
         weights = self._damping * ((support + floor) / (support + floor + doubt) + 1e-3)
         scaled: Floats = weights / np.sqrt(np.average(weights**2, weights=self._support))
@@ -162,20 +160,22 @@ class Estimate:
         own = (basis.T * self._own_shares) @ basis * self.size**2 / rank
         variances, axes = _principal(shared @ shared.T + own)
         probe: Floats = basis @ ((axes / np.sqrt(variances)) @ axes.T)
-        return probe / np.abs(probe).max()
+        return probe / float(np.abs(probe).max())
 
     def scoring(self) -> State:
         """The arrays from which a model scores items."""
         rank = self.loadings.shape[1]
         strengths, axes = _principal(self._shrunk.T @ self._shrunk)
         chance = self.size**2 / rank * (self.people**-0.5 + np.linalg.norm(self._own_shares)) ** 2
-        kept = np.maximum(1 - _EDGE**2 * chance / strengths, 0)
+        # Shrinking has taken the noise's toll already, so chance is set against the full strengths.
+        overlap = ((self._shrunk @ axes) * (self.loadings @ axes)).sum(0)
+        full = np.maximum(overlap, strengths) ** 2 / strengths
+        kept = np.maximum(1 - _EDGE**2 * chance / full, 0)
         factors = self._shrunk @ (axes * np.sqrt(kept / strengths))
-        lifts = (self._damping / self._damping.min()) ** -_OUT
-        # Popularity counts as much as one more item in the profile, of the usual kind.
+        lifts = (self._damping / self._damping.min()) ** -_LIFT
         support = self._support
         usual = factors @ (self._masses @ factors) * lifts / support.sum()
-        slope = _PRIOR * max(usual @ support / (support @ support), 0) + 1e-3 / support.sum()
+        slope = _CROWD * max(usual @ support / (support @ support), 0) + 1e-3 / support.sum()
         return {
             "factors": factors,
             "weights": self.weights,
@@ -195,7 +195,7 @@ class Estimate:
 
     @cached_property
     def _damping(self) -> Floats:
-        damping: Floats = (self._support + 2 * np.sqrt(self.support_variance)) ** -_DAMPING
+        damping: Floats = (self._support + 4 * np.sqrt(self.support_variance)) ** -_DAMPING
         return damping
 
     @cached_property
@@ -213,11 +213,14 @@ class Estimate:
     @cached_property
     def _shrunk(self) -> Floats:
         """The loadings' posterior mean, under a prior whose scale is fitted to each column."""
-        shape = self._known * (self._masses / self._masses.max()) ** _GROWTH
-        errors = self.loading_variance[:, None]
-        excess = np.maximum(shape @ (self.loadings**2 - errors), 0.01 * shape @ errors)
-        prior = np.outer(shape, excess / (shape @ shape + _TINY))
-        shrunk: Floats = self.loadings * prior / (prior + errors + _TINY)
+        if not self._known.any():
+            return self.loadings
+        shape, errors = (self._masses / self._masses.max()) ** _GROWTH, self.loading_variance
+        usual = np.median(errors[self._known]) + _TINY
+        say = shape * (usual / np.maximum(errors, usual)) ** 2  # doubtful rows say little
+        excess = np.maximum(say @ self.loadings**2 - say @ errors, 0.01 * say @ errors)
+        prior = np.outer(shape, excess / (say @ shape))
+        shrunk: Floats = self.loadings * prior / (prior + errors[:, None] + _TINY)
         return shrunk
 
 
@@ -229,7 +232,7 @@ def _merged(old: tuple[Floats, Floats], new: tuple[Floats, Floats]) -> tuple[Flo
 
 def _absence(total: Total, devices: int, shares: Floats) -> Floats:
     """The variance that absent devices leave in a mean of unit vectors, split by `shares`."""
-    variance: Floats = max(1 / total.cohort - 1 / devices, 0) * shares / shares.sum()
+    variance: Floats = _ABSENCE * max(1 / total.cohort - 1 / devices, 0) * shares / shares.sum()
     return variance
 
 

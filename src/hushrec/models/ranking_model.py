@@ -12,14 +12,12 @@ from hushrec.models.model import Model
 if TYPE_CHECKING:
     from hushrec.models.ranking import Ranking  # noqa: F401
 
-_PLAYS = 0.5
-
 
 def interest(figures: Figures, profiles: Profiles) -> Floats:
     """One number per entry: 1 for a rating of any value, and √log₂(1 + n) for n plays."""
     if figures.scale is not None:
         return np.ones(len(profiles.items))
-    strengths: Floats = np.log2(1 + profiles.values) ** _PLAYS
+    strengths: Floats = np.sqrt(np.log2(1 + profiles.values))
     return strengths
 
 
@@ -46,9 +44,9 @@ class RankingModel(Model["Ranking"]):
         return scores
 
     def similarities(self, item: int) -> Floats:
-        """The cosine between items' factors."""
+        """The cosine between items' factors, nearer to 0 where little is known of either."""
         alike: Floats = self._directions @ self._directions[item]
-        return np.clip(alike, -1, 1)
+        return alike
 
     @cached_property
     def _lifted(self) -> Floats:
@@ -57,5 +55,5 @@ class RankingModel(Model["Ranking"]):
     @cached_property
     def _directions(self) -> Floats:
         factors = self.parameters["factors"].astype(np.float64)
-        lengths = np.linalg.norm(factors, axis=1, keepdims=True)
-        return factors / np.where(lengths > 0, lengths, np.nan)
+        squares = (factors**2).sum(1, keepdims=True)
+        return factors / np.where(squares > 0, np.sqrt(squares + squares.mean() / 4), np.nan)
