@@ -9,7 +9,7 @@ from neighbour_reference import reference_prediction, reference_similarity, tabl
 from support import STARS, planted_ratings, ratings_from
 
 from hushrec.errors import FormatError, InputError
-from hushrec.models import item_knn, neighbourhood, user_knn
+from hushrec.models import item_knn, neighbourhood
 from hushrec.models.item_knn import ItemKNN
 from hushrec.models.jukebox import Jukebox
 from hushrec.models.model import model_from_bytes
@@ -67,7 +67,7 @@ def test_baselines_beat_item_means(method):
 def test_answers_do_not_depend_on_blocks_or_order(method, monkeypatch):
     model = method(neighbours=7).fit(TRAIN)
     values, scores = estimates(model).values, model.scores(TRAIN.profiles)
-    for module in item_knn, user_knn, neighbourhood:
+    for module in item_knn, neighbourhood:
         monkeypatch.setattr(module, "VALUES_PER_BLOCK", 3000)
     monkeypatch.setattr(item_knn, "_PANEL", 3)
     model = method(neighbours=7).fit(TRAIN)

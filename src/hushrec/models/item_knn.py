@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -35,6 +36,8 @@ _LONGEST_REPORT = 2**24 - 1
 _USUAL_CANDIDATES = 256
 _SMALLEST_DEPLOYMENT = 100
 _PANEL = 128
+# Each holds a copy of the ratings' features, so memory must not follow the number of cores.
+_PANELS_AT_ONCE = 6
 
 
 class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
@@ -163,8 +166,12 @@ class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
             return panel, weights, merit(weights, found[0])
 
         shortlist = Shortlist(figures.items, self.kept(figures.items))
-        width = min(_PANEL, max(1, 2 * VALUES_PER_BLOCK // figures.items))
-        for panel, weights, merits in spread(weighed, pairs.panels(width)):
+        each = figures.items * len(self.measure(scale_of(figures)).sums)
+        panels = list(pairs.panels(min(_PANEL, max(1, 8 * VALUES_PER_BLOCK // each))))
+        groups = (
+            panels[at : at + _PANELS_AT_ONCE] for at in range(0, len(panels), _PANELS_AT_ONCE)
+        )
+        for panel, weights, merits in chain.from_iterable(spread(weighed, g) for g in groups):
             later = np.arange(panel[0], figures.items)
             shortlist.offer(slice(panel[0], None), panel, weights, merits)
             shortlist.offer(slice(panel[0], panel[-1] + 1), later, weights.T, merits.T)

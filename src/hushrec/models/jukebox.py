@@ -41,10 +41,7 @@ class JukeboxModel(UserKNNModel):
         points: Floats = (likes.T @ (weights > 0).astype(np.float64)).T
         return points
 
-    def scores(self, profiles: Profiles) -> Floats:
+    def _block_scores(self, profiles: Profiles) -> Floats:
         """Points, plus less than half a point for being widely liked, which settles ties."""
         likes = self.points(np.ones((len(self.peers), 1)))
-        scores = np.repeat(likes / (2 * len(self.peers) + 1), len(profiles), axis=0)
-        for people in self._blocks(len(profiles)):
-            scores[people] += self.points(self.weights(profiles.take(people)))
-        return scores
+        return self.points(self.weights(profiles)) + likes / (2 * len(self.peers) + 1)

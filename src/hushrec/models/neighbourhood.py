@@ -7,6 +7,7 @@ from typing import ClassVar, Self, TypeVar
 import msgspec
 import numpy as np
 
+from hushrec.cores import spread
 from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.data.scale import Scale
 from hushrec.errors import FormatError, InputError
@@ -184,22 +185,27 @@ class NeighbourModel(Model[Method]):
         return self.learner.rule(scale_of(self.figures))
 
     def scores(self, profiles: Profiles) -> Floats:
-        scores = np.empty((len(profiles), len(self.catalogue)))
-        for people in self._blocks(len(profiles)):
-            batch = profiles.take(people)
-            scores[people] = self.learner.scores(self.averages, batch, self.totals(batch))
-        return scores
+        parts = spread(self._block_scores, map(profiles.take, self._blocks(len(profiles))))
+        return np.concatenate([np.empty((0, len(self.catalogue))), *parts])
 
     def estimates(self, profiles: Profiles, people: Positions, items: Positions) -> Predictions:
         asking, person = np.unique(people, return_inverse=True)
         profiles, order = profiles.take(asking), np.argsort(person, kind="stable")
         starts = np.searchsorted(person[order], np.arange(len(asking) + 1))
-        totals = np.zeros((1 + len(self.rule.features), len(items)))
-        for block in self._blocks(len(asking)):
+
+        def answered(block: Positions) -> tuple[Positions, Floats]:
             asked = order[starts[block[0]] : starts[block[-1] + 1]]
-            batch = profiles.take(block)
-            totals[:, asked] = self.totals_at(batch, person[asked] - block[0], items[asked])
+            return asked, self.totals_at(
+                profiles.take(block), person[asked] - block[0], items[asked]
+            )
+
+        totals = np.zeros((1 + len(self.rule.features), len(items)))
+        for asked, found in spread(answered, self._blocks(len(asking))):
+            totals[:, asked] = found
         return self.learner.predictions(self.averages, profiles, person, items, totals)
+
+    def _block_scores(self, profiles: Profiles) -> Floats:
+        return self.learner.scores(self.averages, profiles, self.totals(profiles))
 
     def _blocks(self, people: int) -> list[Positions]:
         return list(blocks(np.full(people, self._footprint()), VALUES_PER_BLOCK))

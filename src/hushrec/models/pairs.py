@@ -1,17 +1,11 @@
 """Inner products between many profiles in the clear, and keeping each one's best partners."""
 
 from dataclasses import replace
-from functools import cache
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hushrec.data.profiles import Floats, Positions, Profiles
-from hushrec.models.features import Feature
 from hushrec.models.similarities import Similarity
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 # Below this density, a sparse operand beats a dense one.
 _SPARSE_BELOW = 0.015
@@ -22,23 +16,14 @@ _EXACT_IN_SINGLE = 2**24
 def pair_sums(similarity: Similarity, few: Profiles, many: Profiles) -> Floats:
     """Sums × `many` × `few`, with `few` on the left. The values must already be centred."""
     sparse = len(few.values) < _SPARSE_BELOW * len(few) * few.item_count
-
-    @cache
-    def left(feature: Feature, dtype: type[np.floating[Any]]) -> Any:
-        matrix = few.matrix(feature.of(few.values).astype(dtype)).T
-        return matrix.tocsr() if sparse else matrix.toarray(order="C")
-
-    @cache
-    def right(feature: Feature, dtype: type[np.floating[Any]]) -> "csr_array[Any, Any]":
-        return many.matrix(feature.of(many.values).astype(dtype, copy=False))
-
     sums = np.zeros((len(similarity.sums), len(many), len(few)))
     for total, inner in zip(sums, similarity.sums, strict=True):
         exact = inner.bound * few.item_count < (inner.grain or 0) * _EXACT_IN_SINGLE
         dtype = np.float32 if exact else np.float64
         for first, second in inner.pairs:
-            product = right(second, dtype) @ left(first, dtype)
-            total += product.toarray() if sparse else product
+            left = few.matrix(first.of(few.values).astype(dtype, copy=False)).T
+            right = many.matrix(second.of(many.values).astype(dtype, copy=False))
+            total += (right @ left).toarray() if sparse else right @ left.toarray(order="C")
     return sums
 
 

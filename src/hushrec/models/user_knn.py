@@ -10,9 +10,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hushrec.cores import spread
 from hushrec.data.catalogue import Catalogue
-from hushrec.data.profiles import Floats, Positions, Profiles, blocks
+from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.data.ratings import Ratings
 from hushrec.data.scale import Scale
 from hushrec.errors import InputError
@@ -20,7 +19,6 @@ from hushrec.models.averages import Averages, Centre
 from hushrec.models.learner import Figures, Shapes, State
 from hushrec.models.model import Model
 from hushrec.models.neighbourhood import (
-    VALUES_PER_BLOCK,
     Neighbourhood,
     NeighbourModel,
     are_positions,
@@ -29,8 +27,6 @@ from hushrec.models.neighbourhood import (
 )
 from hushrec.models.pairs import merit, pair_sums
 from hushrec.models.sums import Step
-
-_ASKERS_PER_BLOCK = 128
 
 
 class UserKNN(Neighbourhood, frozen=True, kw_only=True):
@@ -126,13 +122,7 @@ class UserKNNModel(NeighbourModel[UserKNN]):
 
     def weights(self, profiles: Profiles) -> Floats:
         """Peers × profiles."""
-
-        def weighed(people: Positions) -> Floats:
-            return self.learner.peer_weights(self.averages.scale, self.sums(profiles.take(people)))
-
-        each = max(len(self.peers), VALUES_PER_BLOCK // _ASKERS_PER_BLOCK)
-        parts = spread(weighed, blocks(np.full(len(profiles), each), VALUES_PER_BLOCK))
-        return np.concatenate([np.empty((len(self.peers), 0)), *parts], axis=1)
+        return self.learner.peer_weights(self.averages.scale, self.sums(profiles))
 
     def totals(self, profiles: Profiles) -> Floats:
         return self.learner.peer_totals(self.averages.scale, self._voting, self.weights(profiles))
@@ -144,7 +134,8 @@ class UserKNNModel(NeighbourModel[UserKNN]):
         return np.where(weights == 0, np.nan, weights)
 
     def _footprint(self) -> int:
-        return max(super()._footprint(), len(self.peers))
+        sums = self.learner.measure(self.averages.scale).sums
+        return max(super()._footprint(), len(self.peers) * len(sums) // 4)
 
     @cached_property
     def _compared(self) -> Profiles:
