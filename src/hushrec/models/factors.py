@@ -11,7 +11,7 @@ from hushrec.data.profiles import Profiles
 from hushrec.errors import InputError
 from hushrec.models.factors_evidence import UNKNOWN
 from hushrec.models.factors_model import FactorModel
-from hushrec.models.factors_server import LOADINGS, Round, orders, seeded, support_of
+from hushrec.models.factors_server import LOADINGS, census, orders, seeded, updated
 from hushrec.models.factors_terms import device_shapes, device_terms, tail_length
 from hushrec.models.learner import Figures, Learner, Shapes, State, check_setting
 from hushrec.models.model import Model
@@ -83,10 +83,12 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
             "offset": np.array(1.0),
             "error": np.array(0.8),
             "noises": np.full((items, 2 + rank), UNKNOWN),
-            "doubts": np.ones(3),
-            "strength": np.array(rank / 2),
+            "doubts": np.ones(3),  # the variances of mean, offset and error
+            "strength": np.array(rank / 2),  # the usual squared length of a taste
             "used": np.array(0.0),
             "age": np.array(0.0),
+            "last_support": np.zeros(items),
+            "last_round": np.zeros(2),
             "seeds": rng.normal(size=(items, rank)),
             "length": np.array(6.0 if figures.noise else 36.0),
             "gains": np.sqrt([counting, 0.9 - counting, 0.007] if figures.noise else [1, 1, 1]),
@@ -96,7 +98,7 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
         if earlier is None:
             return state
         state = _resumed(figures, state, catalogue, earlier)
-        return self._aimed(figures, 0, state, max(figures.devices, 1), figures.noise * rounds**0.5)
+        return self._aimed(figures, 0, state, figures.noise * rounds**0.5 / max(figures.devices, 1))
 
     def terms(self, figures: Figures, step: int, state: State, profiles: Profiles) -> Terms:
         return device_terms(figures, self._step(figures, step), state, profiles)
@@ -104,8 +106,8 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
     def update(self, figures: Figures, step: int, state: State, total: Total) -> State:
         if not total.cohort:
             return state
-        state = Round(figures, dict(state), total).updated()
-        return self._aimed(figures, step + 1, state, total.cohort, total.noise)
+        state = updated(figures, state, total)
+        return self._aimed(figures, step + 1, state, total.noise / total.cohort)
 
     def parameters(self, figures: Figures, state: State) -> State:
         layout = FactorModel.layout(figures.items, self.settled[0])
@@ -123,22 +125,22 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
         rank = rank if number >= short else 0
         shape = {"rows": figures.items, "width": 2 + rank, "tail": tail_length(rank)}
         if not figures.noise:
-            return exact_step(figures, 4 * math.sqrt(min(figures.items, 10_000)) + 32, 9, **shape)
+            return exact_step(4 * math.sqrt(min(figures.items, 10_000)) + 32, 9, **shape)
         early = min(0.12, 1 / rounds) if rounds > short else 1 / rounds
         share = early if number < short else (1 - short * early) / (rounds - short)
         return Step(**shape, share=share, precision=16)
 
-    def _aimed(self, figures: Figures, step: int, state: State, cohort: int, noise: float) -> State:
-        """The state, made ready for a step."""
+    def _aimed(self, figures: Figures, step: int, state: State, noise: float) -> State:
+        """The state, made ready for a step with about this much noise per member."""
         with_tastes = self._step(figures, min(step, self.settled[1] - 1)).width > 2
         if with_tastes and not _has_loadings(state):
             state = state | seeded(state)
         if figures.noise:
-            state = state | orders(figures, state, cohort, noise, with_tastes)
+            state = state | orders(state, noise, self.settled[1], with_tastes)
         return state
 
 
-def exact_step(figures: Figures, norm: float, bits: int, rows: int, width: int, tail: int) -> Step:
+def exact_step(norm: float, bits: int, rows: int, width: int, tail: int) -> Step:
     """A step for exact vectors no longer than `norm`, with `bits` binary places."""
     whole = math.ceil(math.log2(norm))
     return Step(rows=rows, width=width, tail=tail, bound=2.0**whole, precision=whole + bits + 3)
@@ -152,23 +154,19 @@ def _has_loadings(state: State) -> bool:
 def _resumed(figures: Figures, fresh: State, catalogue: Catalogue, earlier: Model[Any]) -> State:
     """The earlier model's evidence, by this catalogue. New items keep their `fresh` rows."""
     before = earlier.parameters
+    measured, popularity = before["measured"].copy(), before["popularity"]
     # The ratings of people who have joined since are missing from the evidence.
     newcomers = max(1 - earlier.figures.devices / max(figures.devices, 1), 0)
-    raters = before["popularity"] * earlier.figures.devices
-    noises = before["noises"] + (newcomers * before["error"] / (np.abs(raters) + 1e-3))[:, None]
-    drift = 0.3 * (np.abs(before["measured"][:, 0]) + np.abs(before["measured"][:, 0]).mean())
-    noises[:, 0] = before["noises"][:, 0] + drift**2
-    state = fresh | earlier_rows(before | {"noises": noises}, fresh, catalogue, earlier.catalogue)
+    missing = newcomers * before["error"] / (popularity * earlier.figures.devices + 1e-3)
+    noises = before["noises"] + missing[:, None] * np.r_[0, 1, [2] * (measured.shape[1] - 2)]
     if bool(figures.noise) != bool(earlier.figures.noise):  # the two weigh raters differently
-        length = math.sqrt(max(state["popularity"].sum(), 1))
-        state["measured"][:, 0] = state["popularity"] / (length if figures.noise else 1)
-    support = support_of(figures, state)
-    return state | {
-        "support": support,
-        "length": np.maximum(support.sum(), 1),
-        "doubts": np.full(3, 0.01),
-        "age": np.array(6.0),
-    }
+        measured[:, 0] = popularity / (math.sqrt(max(popularity.sum(), 1)) if figures.noise else 1)
+        noises[:, 0] = 0
+    support = np.abs(measured[:, 0])
+    noises[:, 0] += (0.2 * (support + np.median(support))) ** 2  # fashions change
+    evidence = before | {"measured": measured, "noises": noises}
+    state = fresh | earlier_rows(evidence, fresh, catalogue, earlier.catalogue)
+    return state | census(figures, state) | {"doubts": np.full(3, 0.003), "age": np.array(6.0)}
 
 
 def earlier_rows(arrays: State, fresh: State, catalogue: Catalogue, earlier: Catalogue) -> State:

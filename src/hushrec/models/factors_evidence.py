@@ -8,7 +8,7 @@ UNKNOWN = 1e6
 """The variance of a number that has not been measured."""
 
 _TINY = 1e-12
-_GRID = np.geomspace(0.03, 12, 24)  # the sizes that a faint count may have, in noise deviations
+_GRID = np.geomspace(0.01, 12, 28)  # the sizes that a faint count may have, in noise deviations
 _GUESS_WEIGHT = 20  # as many well-measured items as the guessed prior variance counts for
 _LEAST_OF_GUESS = 0.15  # a factor whose prior variance reached zero could never grow again
 
@@ -44,7 +44,7 @@ def denoised(counts: Floats, variances: Floats) -> Floats:
         distances = ((counts[faint, None] - grid) / deviations[faint, None]) ** 2
         likelihoods = np.exp(-np.minimum(distances, 200) / 2)
         sample = likelihoods[:: 1 + len(likelihoods) // 20_000]
-        prior = np.ones(len(grid))
+        prior = _GRID**-0.5
         for _ in range(30):
             prior *= (1 / (sample @ prior)) @ sample / len(sample)
         means[faint] = likelihoods @ (prior * grid) / (likelihoods @ prior)
@@ -56,16 +56,16 @@ def shrunk(
 ) -> tuple[Floats, Floats, Floats]:
     """Empirical Bayes for each column of items × columns `values`, measured with `variances`.
 
-    A column's prior is normal around a linear function of `features`. Its variance and the
-    function's coefficients are fitted, starting from a variance of `guess` for both. Returns the
-    posterior means, the weight that each kept of its measurement, and the coefficients.
+    A column's prior is normal around a linear function of `features`. The function's
+    coefficients are fitted, and so is the variance, starting from `guess`. Returns the posterior
+    means, the weight that each kept of its measurement, and the coefficients.
     """
     width = features.shape[1]
     products = (features[:, :, None] * features[:, None]).reshape(len(features), -1)
     spread = np.full(values.shape[1], guess)
     for _ in range(4):
         weights = 1 / (spread + variances)
-        normal = (weights.T @ products).reshape(-1, width, width) + np.eye(width) / guess
+        normal = (weights.T @ products).reshape(-1, width, width) + np.eye(width) * (4 / guess)
         coefficients = np.linalg.solve(normal, ((weights * values).T @ features)[..., None])[..., 0]
         misses = values - features @ coefficients.T
         trust = (spread * weights) ** 2

@@ -9,8 +9,9 @@ import numpy as np
 
 from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.data.scale import Scale
+from hushrec.models.factors_lists import LoadingsModel
 from hushrec.models.learner import Figures, Shapes, State
-from hushrec.models.model import Model, Predictions
+from hushrec.models.model import Predictions
 
 if TYPE_CHECKING:
     from hushrec.models.factors import Factors  # noqa: F401
@@ -37,7 +38,7 @@ def on_scale(scale: Scale, values: Floats) -> Floats:
 class Group:
     """People with about as many ratings, padded to one length so that BLAS solves them together.
 
-    `items` and `values` are people × length. Padding has the item -1 and the value 0.
+    The last three are people × length. Padding has the entry -1, the item -1 and the value 0.
     """
 
     people: Positions
@@ -134,16 +135,8 @@ class ItemFactors:
         return expected
 
 
-def cosines(loadings: Floats, item: int) -> Floats:
-    """The cosine of each item's loadings with this one's; NaN where either has none."""
-    lengths = np.linalg.norm(loadings, axis=1)
-    products = lengths * lengths[item]
-    alike: Floats = loadings @ loadings[item] / np.where(products > 0, products, np.nan)
-    return alike
-
-
-class FactorModel(Model["Factors"]):
-    """Predicts with `factors`, and lists items by the chance that they are tried and liked."""
+class FactorModel(LoadingsModel["Factors"]):
+    """The model of `Factors`. Its pieces are in `factors`."""
 
     @staticmethod
     def layout(items: int, rank: int) -> Shapes:
@@ -170,11 +163,6 @@ class FactorModel(Model["Factors"]):
         return Predictions(on_scale(scale_of(self.figures), expected), fallback)
 
     def scores(self, profiles: Profiles) -> Floats:
-        """popularity × the chance of a rating above the person's own mean."""
         factors = self.factors
         margins = self.tastes(profiles)[:, 1:] @ factors.loadings.T + factors.biases
-        chances: Floats = (1 + np.tanh(margins * (0.85 / np.sqrt(factors.error)))) / 2
-        return chances * self.parameters["popularity"]
-
-    def similarities(self, item: int) -> Floats:
-        return cosines(self.factors.loadings, item)
+        return self.chances(profiles, margins)

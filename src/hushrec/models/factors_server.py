@@ -6,13 +6,11 @@ variances) and shrinks the averages toward a prior that it fits to all items tog
 of both arrays is the item's support: the weight of its raters, per member of the cohort.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from hushrec.data.profiles import Floats
 from hushrec.models.factors_evidence import blend, denoised, ratio, shrunk
-from hushrec.models.factors_terms import Moments, read_tail
+from hushrec.models.factors_terms import read_tail
 from hushrec.models.learner import Figures, State
 from hushrec.models.sums import Total
 
@@ -20,93 +18,124 @@ SUPPORT, BIAS, LOADINGS = slice(0, 1), slice(1, 2), slice(2, None)
 
 # First guesses of the prior variances, as parts of the error's variance.
 _BIAS_GUESS, _LOADING_GUESS = 0.2, 0.03
-_DAMPING = 0.5  # from Fisher scoring (0), which overshoots on rare items, to EM (1)
-_FORGET=.15; _STALE=.01; _DECAY=.6; _NDAMP=0.15; _SEED=.2; _N0=3; _DOUBT=1; _GB=(.1,1.3); _G0=.02
+# From Fisher scoring (0), which overshoots on rare items, to EM (1). Noisy rounds need less,
+# because they are averaged.
+_EXACT_DAMPING, _NOISY_DAMPING = 0.5, 0.15
+# An item's raters differ less than people at large, so it is less certain than their number says.
+_NARROWNESS = 1.4
+_FEW_RATERS = 4
+_WEIGHTS_PART = 0.02  # of a noisy vector's squared norm, after the first round
 
 
-def support_of(figures: Figures, state: State) -> Floats:
-    """Each item's support: positive, and with the noise taken out as far as it can be."""
+def census(figures: Figures, state: State) -> State:
+    """Each item's support with the noise taken out, their sum, and the part of people rating it."""
     support = state["measured"][:, 0]
     if figures.noise:
         support = denoised(support, state["noises"][:, 0])
-    return np.asarray(np.maximum(support, 0) + 1e-3 / max(figures.devices, 1))
+    support = np.maximum(support, 0) + 1e-3 / max(figures.devices, 1)
+    length = np.maximum(support.sum(), 1)
+    # With noise a person of n ratings weighs 1/√n, so `length` is the mean of √n.
+    popularity = support * (length if figures.noise else 1)
+    return {"support": support, "length": length, "popularity": popularity}
 
 
 def features_of(support: Floats, biases: Floats, error: Floats) -> Floats:
     """What the priors of items may depend on: a constant, popularity and the bias."""
     fame = np.log(support + 0.02 * np.average(support, weights=support))
     fame -= np.average(fame, weights=support)
-    fame /= np.sqrt(np.average(fame**2, weights=support)) + 0.1
+    fame /= np.sqrt(np.average(fame**2, weights=support)) + 0.3
     return np.column_stack([np.ones(len(fame)), fame, 2 * biases / np.sqrt(error)])
 
 
-@dataclass
-class Round:
-    """One total, on its way into the state. Each step replaces arrays and changes none."""
+def updated(figures: Figures, state: State, total: Total) -> State:
+    """The state with one more total in it."""
+    copies = {name: state[name].copy() for name in ("measured", "noises")}
+    return _Round(figures, state | copies, total).absorbed()
 
-    figures: Figures
-    state: State
-    total: Total
 
-    def updated(self) -> State:
-        state, total = self.state, self.total
-        weight_gain, _, tail_gain = state["gains"]
-        moments, taste, square = read_tail(total.tail / tail_gain, total.rows.shape[1] - 2)
+class _Round:
+    """One total, read per member of its cohort, and the state that it changes."""
+
+    def __init__(self, figures: Figures, state: State, total: Total) -> None:
+        self.figures, self.state, self.total = figures, state, total
+        weight_gain, gradient_gain, tail_gain = state["gains"]
+        self.moments, self.taste, self.square = read_tail(
+            total.tail / tail_gain, total.rows.shape[1] - 2
+        )
         self.tail_noise = total.noise / tail_gain
-        self.population = max(self.figures.devices, total.cohort)
+
+        support = total.rows[:, SUPPORT] / total.cohort / weight_gain
+        noise = (total.noise / total.cohort / weight_gain) ** 2
+        population = self._population(support[:, 0], noise)
         # A cohort's mean strays from everybody's by this multiple of the sampling variance.
-        self.absence = self.population / total.cohort - 1
+        self.absence = population / total.cohort - 1
+        self._measure(SUPPORT, support, noise + self.absence / population**2)
+        state |= census(figures, state)
+        self.support = state["support"]
 
-        noise = (total.noise / total.cohort / weight_gain) ** 2 + self.absence / self.population**2
-        self._measure(SUPPORT, total.rows[:, SUPPORT] / total.cohort / weight_gain, noise)
-        self.support = state["support"] = support_of(self.figures, state)
-        state["length"] = np.maximum(self.support.sum(), 1)
-        state["popularity"] = self.support * (state["length"] if self.figures.noise else 1)
-
-        pull = np.clip(ratio(moments.pull, moments.weight, self.tail_noise, 1), 0.3, 2)
-        freedom = np.clip(ratio(moments.freedom, moments.weight, self.tail_noise, 0.9), 0.3, 1)
-        ratings = state["popularity"][:, None] * self.population * freedom
-        self.sampling = state["error"] / ratings
-        self.slope = self.support[:, None] * (total.cohort * state["gains"][1] * pull * freedom)
-        if self.figures.noise:
+        weight = self.moments.weight
+        pull = np.clip(ratio(self.moments.pull, weight, self.tail_noise, 1), 0.3, 2)
+        freedom = np.clip(ratio(self.moments.freedom, weight, self.tail_noise, 0.9), 0.3, 1)
+        # Each item's effective number of ratings, and how its gradient answers to its bias.
+        self.ratings = state["popularity"][:, None] * (population * freedom)
+        self.slope = self.support[:, None] * (total.cohort * gradient_gain * pull * freedom)
+        if figures.noise:
             self.slope *= state["emphasis"][:, None] / np.sqrt(state["error"])
 
-        kept = self._biases(ratio(taste, moments.present, self.tail_noise, 0))
-        used = kept.sum()
-        if len(taste):
-            used += self._loadings(moments, square, kept).sum()
-        self._scalars(moments, max(1 - state["used"] / ratings.sum(), 0.3))
-        return state | {"used": np.array(used), "age": state["age"] + 1}
+    def absorbed(self) -> State:
+        kept = self._biases()
+        used = kept.sum() + (self._loadings(kept).sum() if len(self.taste) else 0)
+        # The residuals came from the last model, which had fitted `used` numbers to the ratings.
+        self._scalars(max(1 - self.state["used"] / self.ratings.sum(), 0.3))
+        return self.state | {"used": np.array(used), "age": self.state["age"] + 1}
+
+    def _population(self, support: Floats, noise: float) -> float:
+        """How many people the cohorts are drawn from: the operator's estimate, or fewer.
+
+        Means over c and c' of P people differ by a variance of 1/c + 1/c' − 2/P, per rating.
+        """
+        state, cohort = self.state, self.total.cohort
+        most = max(self.figures.devices, cohort)
+        last, (last_cohort, last_noise) = state["last_support"], state["last_round"]
+        state["last_support"], state["last_round"] = support, np.array([cohort, noise])
+        if not last_cohort or min(last.sum(), support.sum()) <= 0:
+            return most
+        change = support - last * (support.sum() / last.sum())
+        # Three deviations short of the noise's part: only clear evidence overrules the operator.
+        explained = (noise + last_noise) * (len(last) - 3 * np.sqrt(2 * len(last)))
+        ratings = 1 if self.figures.noise else max(support @ (1 - np.minimum(support, 1)), 1e-3)
+        inverse = (1 / cohort + 1 / last_cohort - (change @ change - explained) / ratings) / 2
+        return max(1 / max(float(inverse), 1 / most), cohort)
 
     def _measure(self, columns: slice, fresh: Floats, noise: Floats | float) -> None:
         state = self.state
-        measured, noises = state["measured"].copy(), state["noises"].copy()
+        measured, noises = state["measured"], state["noises"]
         # Earlier rounds solved tastes with a worse model; that matters less as the model settles.
-        unsettled = _STALE * state["error"] * _DECAY ** state["age"]
-        stale = 0 if columns is SUPPORT else unsettled + _FORGET * noises[:, columns]
+        stale = 0 if columns is SUPPORT else 0.01 * state["error"] * 0.6 ** state["age"]
         measured[:, columns], noises[:, columns] = blend(
             measured[:, columns], noises[:, columns], stale, fresh, noise
         )
-        state["measured"], state["noises"] = measured, noises
 
     def _newton(
         self, columns: slice, now: Floats, gradients: Floats, curvatures: Floats | float
     ) -> tuple[Floats, Floats, Floats]:
-        """Measure these columns. Returns their averages, whole variances and sampling variances."""
+        """Measure these columns. Returns their averages (a view), whole and sampling variances."""
         mix = self.state["mix"][columns.start - 1] if self.figures.noise else 1
-        slope, sampling = self.slope * mix * curvatures, self.sampling / curvatures
+        slope = self.slope * mix * curvatures
+        sampling = self.state["error"] / (self.ratings * curvatures)
         noise = (self.total.noise / slope) ** 2 + self.absence * sampling
         self._measure(columns, now + gradients / slope, noise)
         measured, noises = self.state["measured"][:, columns], self.state["noises"][:, columns]
         return measured, noises + sampling, sampling
 
-    def _biases(self, mean_taste: Floats) -> Floats:
+    def _biases(self) -> Floats:
         """Returns the weight that each bias kept of its measurement."""
         state = self.state
         measured, variances, _ = self._newton(
             BIAS, state["biases"][:, None], self.total.rows[:, BIAS], 1
         )
         # A taste that everybody shares belongs in the biases.
+        mean_taste = ratio(self.taste, self.moments.present, 5 * self.tail_noise, 0)
         measured += state["loadings"][:, : len(mean_taste)] @ mean_taste[:, None]
         features = features_of(self.support, state["biases"], state["error"])[:, :2]
         biases, kept, _ = shrunk(measured, variances, features, _BIAS_GUESS * float(state["error"]))
@@ -115,33 +144,37 @@ class Round:
         state["biases"] = biases[:, 0] - level
         return kept
 
-    def _loadings(self, moments: Moments, square: Floats, kept_of_biases: Floats) -> Floats:
+    def _loadings(self, kept_of_biases: Floats) -> Floats:
         """Returns the weight that each loading kept of its measurement."""
-        state, rank = self.state, len(square)
-        square = ratio(square, moments.pull, self.tail_noise * rank**0.5, np.eye(rank) / 3)
+        state, rank = self.state, len(self.taste)
+        square = ratio(
+            self.square, self.moments.pull, self.tail_noise * rank**0.5, np.eye(rank) / 3
+        )
         # On the tastes' principal axes, each loading can be treated alone.
         strengths, axes = np.linalg.eigh(square)
         state["strength"] = np.maximum(strengths, 0).sum()
         state["measured"][:, LOADINGS] @= axes
         state["noises"][:, LOADINGS] @= axes**2
-        damping = _NDAMP if self.figures.noise else _DAMPING
+        damping = _NOISY_DAMPING if self.figures.noise else _EXACT_DAMPING
         curvatures = damping + (1 - damping) * np.maximum(strengths, 0.03)
         measured, variances, sampling = self._newton(
             LOADINGS, state["loadings"] @ axes, self.total.rows[:, LOADINGS] @ axes, curvatures
         )
-        features = features_of(self.support, state["biases"], state["error"])
+        # The bias of an item with few raters is mostly their own errors, and predicts no loading.
+        shared = self.ratings / (self.ratings + _FEW_RATERS)
+        features = features_of(self.support, shared[:, 0] * state["biases"], state["error"])
         state["loadings"], kept, coefficients = shrunk(
             measured, variances, features, _LOADING_GUESS * float(state["error"])
         )
         # A person's own ratings echo in the loadings, directly and through the bias. These
         # variances keep the person's taste from fitting that echo.
-        through_bias = 4 / state["error"] * kept_of_biases * self.sampling * coefficients[:, 2] ** 2
-        state["variances"] = _DOUBT*(kept * sampling + through_bias)
+        through_bias = shared * kept_of_biases / self.ratings * (2 * coefficients[:, 2]) ** 2
+        state["variances"] = _NARROWNESS * (kept * sampling + through_bias)
         return kept
 
-    def _scalars(self, moments: Moments, unused: float) -> None:
+    def _scalars(self, unused: float) -> None:
         """A Fisher step for the mean and for the logarithms of the two variances."""
-        state, noise = self.state, self.tail_noise
+        state, moments, noise = self.state, self.moments, self.tail_noise
         known = max(moments.known, noise, 1e-9)
         freedom = max(moments.freedom * unused, noise, 1e-9)
         scatter = moments.own_squared - moments.own**2 / max(known, moments.present, 1)
@@ -168,20 +201,21 @@ def seeded(state: State) -> State:
     loadings = state["seeds"] * np.sqrt(support / (support + np.median(support)))[:, None]
     known = features_of(support, state["biases"], error)[:, [2, 1]][:, : loadings.shape[1]]
     loadings[:, :2] = 0.7 * known + 0.3 * loadings[:, :2]
-    return {"loadings": loadings * (_SEED * np.sqrt(error))}
+    return {"loadings": loadings * (0.17 * np.sqrt(error))}
 
 
-def orders(figures: Figures, state: State, cohort: int, noise: float, with_tastes: bool) -> State:
-    """How devices should spend their norm in the next noisy round; see `device_shapes`."""
+def orders(state: State, noise: float, rounds: int, with_tastes: bool) -> State:
+    """How devices should spend their norm in a round with about this `noise` per member."""
     support, rank = state["support"], state["loadings"].shape[1]
-    unit = figures.noise / max(figures.devices, 1)
+    unit = noise / np.sqrt(rounds)
     # Noise hides items with little support whatever is spent on them, and hits need little.
-    emphasis = (support + _N0 * unit) ** -0.5
+    emphasis = (support + 3 * unit) ** -0.5
     emphasis /= np.sqrt(np.average(emphasis**2, weights=support))
     # The more ratings fall on faint items, the less hope there is for loadings.
     faint = np.average(10 * unit / (support + 10 * unit), weights=support)
-    bias = min(_GB[0] + _GB[1] * faint, 0.9) if with_tastes else 1
-    mix = np.sqrt([bias, *[(1 - bias) / max(state["strength"], 0.1)] * rank])
-    tail = np.clip(50 * noise / cohort, 0.03, 0.1)
-    weights, gradients = np.sqrt(np.array([_G0, 1-_G0]) * (1 - 15 * tail**2))
+    bias = min(0.1 + 1.3 * float(faint), 0.9) if with_tastes else 1
+    mix = np.sqrt([bias, *[(1 - bias) / max(float(state["strength"]), 0.1)] * rank])
+    # The tail's means should be good to about 0.02; its squared norm is about 15 before the gain.
+    tail = np.clip(50 * noise, 0.03, 0.1)
+    weights, gradients = np.sqrt(np.array([_WEIGHTS_PART, 1 - _WEIGHTS_PART]) * (1 - 15 * tail**2))
     return {"emphasis": emphasis, "mix": mix, "gains": np.array([weights, gradients, tail])}
