@@ -72,6 +72,15 @@ def test_it_beats_popularity_with_and_without_noise(model, popular):
     assert quality(noisy(Ranking())) > 0.9 * quality(model)
 
 
+def test_tastes_are_found_where_everyone_has_much_of_the_catalogue():
+    train, test = planted_ratings(2000, 40, 0.4).split(0.2, random_state=0)
+    personal, popular = (
+        evaluate(Trial(learner.fit(train, seed=0), train), test).ndcg10
+        for learner in (Ranking(), Ranking(rounds=1))
+    )
+    assert personal > 1.19 * popular
+
+
 @pytest.mark.parametrize("noise", [8, 25])
 def test_heavy_noise_leaves_it_no_worse_than_noisy_popularity(noise):
     def mean(learner):

@@ -25,7 +25,7 @@ _LIFT = 0.7  # the part of that damping which scores undo
 _GROWTH = 1.25  # a loading's prior variance rises with this power of the item's mass
 _DIAGONAL = 0.55  # the part of an item's co-occurrence with itself that is taken out
 _FLOOR = 8  # deviations of noise added to the tastes' variances before whitening
-_EDGE = 0.65  # factors under this part of the strongest chance factor are dropped
+_EDGE = 0.49  # scales the strength under which a factor is put down to chance
 _ABSENCE = 0.03  # sampling error is mostly met by that rule, so little of it counts as noise
 _CROWD = 2  # popularity counts as much as this many usual items in a profile
 
@@ -118,7 +118,7 @@ class Estimate:
         length = variances.sum() + _TINY
         variances += _FLOOR * noise * np.linalg.norm(probe @ axes, axis=0) + 1e-3 * length / rank
         whitener = (axes / np.sqrt(variances / variances.mean())) @ axes.T
-        diagonal = _DIAGONAL * self.size**2 / variances.sum() * self._own_shares
+        diagonal = _DIAGONAL * self.size**2 / variances.sum() * self._scatter
         diagonal[self.support <= 0] = 0
         fresh = (sums - diagonal[:, None] * probe) @ whitener
         fresh_variance = noise**2 * (whitener**2).sum() / rank
@@ -166,7 +166,9 @@ class Estimate:
         """The arrays from which a model scores items."""
         rank = self.loadings.shape[1]
         strengths, axes = _principal(self._shrunk.T @ self._shrunk)
-        chance = self.size**2 / rank * (self.people**-0.5 + np.linalg.norm(self._own_shares)) ** 2
+        scatter = self._scatter.sum()
+        reach = 2 / np.sqrt(self.people) + np.linalg.norm(self._scatter) / scatter
+        chance = self.size**2 / rank * scatter * reach**2
         # Shrinking has taken the noise's toll already, so chance is set against the full strengths.
         overlap = ((self._shrunk @ axes) * (self.loadings @ axes)).sum(0)
         full = np.maximum(overlap, strengths) ** 2 / strengths
@@ -209,6 +211,12 @@ class Estimate:
         squares = self._masses * self.weights
         shares: Floats = squares / squares.sum()
         return shares
+
+    @cached_property
+    def _scatter(self) -> Floats:
+        """Each item's variance between people: little, if nearly everyone has it."""
+        own = self._own_shares
+        return np.maximum(own - (self._masses / self.size) ** 2, own / 4)
 
     @cached_property
     def _shrunk(self) -> Floats:
