@@ -84,7 +84,6 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
             "error": np.array(0.8),
             "noises": np.full((items, 2 + rank), UNKNOWN),
             "doubts": np.ones(3),  # the variances of mean, offset and error
-            "strength": np.array(rank / 2),  # the usual squared length of a taste
             "used": np.array(0.0),
             "age": np.array(0.0),
             "last_support": np.zeros(items),

@@ -18,9 +18,9 @@ SUPPORT, BIAS, LOADINGS = slice(0, 1), slice(1, 2), slice(2, None)
 
 # First guesses of the prior variances, as parts of the error's variance.
 _BIAS_GUESS, _LOADING_GUESS = 0.2, 0.03
-# From Fisher scoring (0), which overshoots on rare items, to EM (1). Noisy rounds need less,
-# because they are averaged.
-_EXACT_DAMPING, _NOISY_DAMPING = 0.5, 0.15
+# From Fisher scoring (0), which overshoots on rare items, to EM (1). Rounds with noise or
+# dropouts need less, because they are averaged.
+_LEAST_DAMPING, _MORE_DAMPING = 0.15, 0.35
 # An item's raters differ less than people at large, so it is less certain than their number says.
 _NARROWNESS = 1.4
 _FEW_RATERS = 4
@@ -112,6 +112,8 @@ class _Round:
         measured, noises = state["measured"], state["noises"]
         # Earlier rounds solved tastes with a worse model; that matters less as the model settles.
         stale = 0 if columns is SUPPORT else 0.01 * state["error"] * 0.6 ** state["age"]
+        if columns is LOADINGS:
+            stale = stale + noises[:, columns] * (3 / (state["age"] + 1))
         measured[:, columns], noises[:, columns] = blend(
             measured[:, columns], noises[:, columns], stale, fresh, noise
         )
@@ -152,10 +154,9 @@ class _Round:
         )
         # On the tastes' principal axes, each loading can be treated alone.
         strengths, axes = np.linalg.eigh(square)
-        state["strength"] = np.maximum(strengths, 0).sum()
         state["measured"][:, LOADINGS] @= axes
         state["noises"][:, LOADINGS] @= axes**2
-        damping = _NOISY_DAMPING if self.figures.noise else _EXACT_DAMPING
+        damping = _LEAST_DAMPING + (0 if self.figures.noise else _MORE_DAMPING / (1 + self.absence))
         curvatures = damping + (1 - damping) * np.maximum(strengths, 0.03)
         measured, variances, sampling = self._newton(
             LOADINGS, state["loadings"] @ axes, self.total.rows[:, LOADINGS] @ axes, curvatures
@@ -206,7 +207,7 @@ def seeded(state: State) -> State:
 
 def orders(state: State, noise: float, rounds: int, with_tastes: bool) -> State:
     """How devices should spend their norm in a round with about this `noise` per member."""
-    support, rank = state["support"], state["loadings"].shape[1]
+    support, loadings = state["support"], state["loadings"]
     unit = noise / np.sqrt(rounds)
     # Noise hides items with little support whatever is spent on them, and hits need little.
     emphasis = (support + 3 * unit) ** -0.5
@@ -214,7 +215,10 @@ def orders(state: State, noise: float, rounds: int, with_tastes: bool) -> State:
     # The more ratings fall on faint items, the less hope there is for loadings.
     faint = np.average(10 * unit / (support + 10 * unit), weights=support)
     bias = min(0.1 + 1.3 * float(faint), 0.9) if with_tastes else 1
-    mix = np.sqrt([bias, *[(1 - bias) / max(float(state["strength"]), 0.1)] * rank])
+    # The squared length of a taste, as a person with the usual profile would solve it.
+    information = np.linalg.eigvalsh((loadings.T * state["popularity"]) @ loadings)
+    strength = max(float(np.sum(information / (information + state["error"]))), 0.1)
+    mix = np.sqrt([bias, *[(1 - bias) / strength] * loadings.shape[1]])
     # The tail's means should be good to about 0.02; its squared norm is about 15 before the gain.
     tail = np.clip(50 * noise, 0.03, 0.1)
     weights, gradients = np.sqrt(np.array([_WEIGHTS_PART, 1 - _WEIGHTS_PART]) * (1 - 15 * tail**2))
