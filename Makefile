@@ -4,10 +4,10 @@ BIN := .venv/bin
 .PHONY: demo test lint
 
 demo: .venv/installed
-	$(BIN)/hushrec demo
+	$(BIN)/hushrec demo --http
 
 test: .venv/installed
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist loadgroup
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # Test workers already fill the cores.
@@ -14,3 +15,19 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run the command in this process, expect `status`, and return its (stdout, stderr)."""
+    from hushrec.cli.main import main
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr("sys.argv", ["hushrec", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        assert ended.value.code == status, printed.err
+        return printed
+
+    return run

@@ -50,3 +50,13 @@ def planted_ratings(users=200, items=40, density=0.4, seed=0):
         profiles,
         STARS,
     )
+
+
+def write_csv(path, ratings):
+    lines = [
+        f"{user},{item},{value:g}"
+        for user in ratings.users
+        for item, value in ratings.of(user).items()
+    ]
+    path.write_text("\n".join(["user,item,rating", *lines]), encoding="utf-8")
+    return path

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from hushrec.data.catalogue import Catalogue as Catalogue
     from hushrec.data.ratings import Ratings as Ratings
+    from hushrec.data.reading import read_catalogue as read_catalogue
     from hushrec.data.reading import read_ratings as read_ratings
     from hushrec.data.reading import read_split as read_split
     from hushrec.data.scale import Scale as Scale
@@ -17,11 +18,16 @@ if TYPE_CHECKING:
     from hushrec.evaluation.trial import Trial as Trial
     from hushrec.evaluation.trial import Watcher as Watcher
     from hushrec.models.factors import Factors as Factors
+    from hushrec.models.factors_em import FactorsEM as FactorsEM
+    from hushrec.models.item_knn import ItemKNN as ItemKNN
+    from hushrec.models.jukebox import Jukebox as Jukebox
     from hushrec.models.model import Model as Model
     from hushrec.models.model import Predictions as Predictions
     from hushrec.models.model import Recommendations as Recommendations
     from hushrec.models.model import load as load
+    from hushrec.models.online import Online as Online
     from hushrec.models.ranking import Ranking as Ranking
+    from hushrec.models.user_knn import UserKNN as UserKNN
     from hushrec.protocol.refusals import Refusal as Refusal
     from hushrec.service.operator import Operator as Operator
 
@@ -31,8 +37,12 @@ _HOMES = {
     "Device": "device.device",
     "Evaluation": "evaluation.metrics",
     "Factors": "models.factors",
+    "FactorsEM": "models.factors_em",
     "HushrecError": "errors",
+    "ItemKNN": "models.item_knn",
+    "Jukebox": "models.jukebox",
     "Model": "models.model",
+    "Online": "models.online",
     "Operator": "service.operator",
     "Predictions": "models.model",
     "Ranking": "models.ranking",
@@ -41,9 +51,11 @@ _HOMES = {
     "Refusal": "protocol.refusals",
     "Scale": "data.scale",
     "Trial": "evaluation.trial",
+    "UserKNN": "models.user_knn",
     "Watcher": "evaluation.trial",
     "evaluate": "evaluation.metrics",
     "load": "models.model",
+    "read_catalogue": "data.reading",
     "read_ratings": "data.reading",
     "read_split": "data.reading",
     "simulate": "evaluation.simulation",

@@ -1,5 +1,6 @@
 """The one map between callers' ids and array positions."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from numbers import Integral
@@ -16,9 +17,12 @@ _CATALOGUE = Format("catalogue", tuple[tuple[str, ...], dict[str, str], list[str
 
 
 def as_id(value: Id) -> str:
-    """Ids are text: the integer 7 means "7", and "007" is somebody else."""
-    if isinstance(value, str | Integral):
-        return str(value)
+    """Ids are text: the integer 7 means "7", and "007" is somebody else.
+
+    An accent is the same however a keyboard composed it.
+    """
+    if isinstance(value, (str, Integral)):
+        return unicodedata.normalize("NFC", str(value))
     raise InputError(f"an id is text or a whole number, not {value!r}")
 
 
@@ -26,7 +30,7 @@ class Ids:
     """Distinct ids in a fixed order."""
 
     def __init__(self, ids: Iterable[Id]) -> None:
-        self.ids = tuple(each if type(each) is str else as_id(each) for each in ids)
+        self.ids = tuple(map(as_id, ids))
         if len(set(self.ids)) != len(self.ids):
             repeated = next(each for at, each in enumerate(self.ids) if self._position[each] != at)
             raise InputError(f"the id {repeated!r} is listed twice; list each once")
@@ -66,7 +70,8 @@ class Catalogue(Ids):
         withdrawn: Iterable[Id] = (),
     ) -> None:
         super().__init__(ids)
-        self.titles = {item: title for item, title in (titles or {}).items() if item in self}
+        named = zip(map(as_id, titles or {}), (titles or {}).values(), strict=True)
+        self.titles = {item: title for item, title in named if item in self._position}
         self.withdrawn = frozenset(as_id(item) for item in withdrawn if item in self)
 
     def title(self, item: Id) -> str:

@@ -237,7 +237,8 @@ def _exact_step(figures: Figures, rows: int, width: int, grain: float = 0.0) -> 
     bound = _power_of_two(math.sqrt(rows * width + 1))
     finest = min(48, 58 - figures.devices.bit_length())
     precision = round(math.log2(bound / grain)) + 3 if grain else finest
-    return Step(rows=rows, width=width, bound=bound, precision=precision)
+    least = None if grain else round(math.log2(bound)) + 16
+    return Step(rows=rows, width=width, bound=bound, precision=precision, least_precision=least)
 
 
 class ItemKNNModel(NeighbourModel[ItemKNN]):

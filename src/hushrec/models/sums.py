@@ -13,7 +13,8 @@ class Step(msgspec.Struct, frozen=True, kw_only=True):
 
     A vector longer than `bound` (Euclidean norm) is scaled down to it. Values are then cut
     toward zero to a grid of `bound / 2**precision`; the protocol may give up three of those
-    bits to halve the upload. `share` is the step's part of the privacy budget.
+    bits to halve the upload, and go down to `least_precision` for a sum that must be narrow.
+    `share` is the step's part of the privacy budget.
     """
 
     rows: int
@@ -22,6 +23,7 @@ class Step(msgspec.Struct, frozen=True, kw_only=True):
     share: float = 0.0
     bound: float = 1.0
     precision: int = 14
+    least_precision: int | None = None
 
     @property
     def length(self) -> int:

@@ -89,13 +89,16 @@ def draw_plan(
 
 
 def _narrowed(plan: Plan, widest_sum: int) -> Plan:
-    """Coarsen each grid a little where that fits 32 bits, and as far as heavy noise demands."""
+    """Coarsen each grid a little where that fits 32 bits, and as far as noise or the sum demand."""
     steps = []
     for number, step in enumerate(plan.steps):
         round = Round(plan, Turn(number, number))
         to_fit = max(0, (round.limit + _SPARE_BITS).bit_length() - 31)
         for_noise = int(round.sigma / MAX_SIGMA).bit_length()
         dropped = max(for_noise, to_fit if to_fit <= _SPARE_BITS else 0)
+        too_wide = round.limit.bit_length() - widest_sum.bit_length() + 1
+        if too_wide <= step.precision - (step.least_precision or step.precision):
+            dropped = max(dropped, too_wide)
         if round.limit >> dropped > widest_sum:
             raise InputError(
                 f"{plan.model} needs sums of {(round.limit >> dropped).bit_length()} bits for "

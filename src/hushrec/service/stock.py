@@ -1,6 +1,6 @@
 """The operator's catalogue. A training freezes the items; withdrawals take effect at once."""
 
-from hushrec.data.catalogue import Catalogue
+from hushrec.data.catalogue import Catalogue, as_id
 from hushrec.errors import InputError
 from hushrec.protocol.plan import MAX_ITEMS
 from hushrec.protocol.store import Records, shelf
@@ -32,7 +32,8 @@ def change(records: Records, changes: ItemChanges) -> ItemCounts:
         raise InputError(f"a catalogue holds at most {MAX_ITEMS:,} items; leave out the rarest")
     if unknown := [item for item in changes.withdraw if item not in items]:
         raise InputError(f"the catalogue has no item {unknown[0]!r}; nothing was changed")
-    gone = sorted(set(withdrawn(records)) - changes.add.keys() | set(changes.withdraw))
+    restored, newly = set(map(as_id, changes.add)), set(map(as_id, changes.withdraw))
+    gone = sorted(set(withdrawn(records)) - restored | newly)
     _CATALOGUE.put(records, items.to_bytes())
     _WITHDRAWN.put(records, gone)
     _COUNTS.put(records, ItemCounts(len(items), len(gone)))

@@ -17,7 +17,7 @@ class _UnderPaillier(EncryptedSum):
     keys: Sequence[PublicKey]
 
     def vector_bytes(self, round: Round) -> int:
-        bits = self.keys[0].bits
+        bits: int = self.keys[0].bits
         return (
             Layout.plan(bits, round.step.length, round.limit).count * -(-bits // 4) + ENVELOPE_BYTES
         )

@@ -1,0 +1,100 @@
+import json
+import subprocess
+import sys
+from typing import get_args
+
+import pytest
+from support import FIXTURES, planted_ratings, write_csv
+
+import hushrec
+from hushrec.cli.options import ModelName, SumName
+from hushrec.models.registry import LEARNERS
+from hushrec.protocol.sums.registry import SUMS
+
+CLEAN = FIXTURES / "inputs" / "clean.csv"
+ACCURACY = ["rmse", "mae", "ndcg10", "recall20", "coverage"]
+KEYS = [*ACCURACY, "epsilon", "delta", "rounds", "train_seconds", "upload_bytes"]
+
+
+@pytest.fixture
+def stars(tmp_path):
+    return write_csv(tmp_path / "stars.csv", planted_ratings(users=120, items=12))
+
+
+@pytest.mark.parametrize("path", sorted(CLEAN.parent.iterdir()), ids=lambda path: path.name)
+def test_inspect_reads_every_spelling_alike(cli, path):
+    facts = json.loads(cli("inspect", path, "--json").out)
+    read = [facts[key] for key in ("users", "items", "ratings", "mean", "scale")]
+    assert read == [3, 3, 6, 3.25, [1, 5]]
+
+
+def test_evaluate_prints_one_object_with_nulls_where_nothing_applies(cli, stars):
+    private = json.loads(cli("evaluate", stars, "--json").out)
+    assert all(private[key] > 0 for key in KEYS)
+    ranked = json.loads(cli("evaluate", stars, "--kind", "plays", "--exact", "--json").out)
+    assert [key for key in KEYS if ranked[key] is None] == ["rmse", "mae", "epsilon", "delta"]
+
+
+def test_evaluate_shows_private_noise_free_and_baseline_and_saves(cli, stars, tmp_path):
+    table = cli("evaluate", stars, "--rank", 2, "--epsilon", 3, "--save", tmp_path / "model").out
+    assert all(word in table for word in ("private", "no noise", "baseline", "ε = 3,", "RMSE"))
+    assert hushrec.load(tmp_path / "model").learner.rank == 2
+
+
+@pytest.mark.parametrize("model", LEARNERS)
+def test_every_model_evaluates_on_six_ratings(cli, model):
+    printed = cli("evaluate", CLEAN, "--model", model, "--key-bits", 2048, "--json")
+    assert json.loads(printed.out)["model"] == model
+
+
+def test_real_servers_give_the_same_figures(cli, stars):
+    options = "--exact", "--seed", 0, "--rounds", 3, "--dropout", 0.1, "--json"
+    local, served = (
+        json.loads(cli("evaluate", stars, *options, *way).out) for way in ([], ["--http"])
+    )
+    same = [key for key in KEYS if key != "train_seconds"]
+    assert [served[key] for key in same] == [local[key] for key in same]
+
+
+def test_demo_follows_one_listener(cli, stars):
+    printed = cli("demo")
+    assert "Generated data" in printed.err
+    assert all(part in printed.out for part in ("On the device", "received", "10.", "RMSE"))
+    assert "On the device of u" in cli("demo", stars).out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["inspect", "absent.csv"], "absent.csv"),
+        (["inspect", CLEAN, "--scale", 1, 3], "line 2"),
+        (["evaluate", CLEAN, "--rank", 0], "rank must be"),
+        (["evaluate", CLEAN, "--similarity", "cosine"], "has no setting 'similarity'"),
+        (["evaluate", CLEAN, "--kind", "plays", "--model", "factors"], "needs ratings"),
+        (["evaluate", CLEAN, "--sum", "paillier", "--key-bits", 512], "2048"),
+    ],
+)
+def test_a_mistake_exits_2_with_its_cause(cli, arguments, cause):
+    assert cause in cli(*arguments, status=2).err
+
+
+def test_ids_cannot_steer_the_terminal(cli, tmp_path):
+    (tmp_path / "r.csv").write_text("user,item,rating\nu,[red]\x1b[2J,1\nu,b,5\n")
+    assert "[red]�[2J" in cli("inspect", tmp_path / "r.csv").out
+
+
+def test_the_command_line_offers_every_model_and_sum():
+    assert (set(get_args(ModelName)), set(get_args(SumName))) == (set(LEARNERS), set(SUMS))
+
+
+def test_help_and_devices_import_only_what_they_need():
+    script = (
+        "import sys, hushrec.cli.main; assert 'numpy' not in sys.modules;"
+        "hushrec.Device; print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"fastapi", "sqlalchemy", "distributed", "polars", "httpx"} & set(loaded)
+
+
+def test_every_public_name_resolves():
+    assert [getattr(hushrec, name).__name__ for name in dir(hushrec)] == dir(hushrec)

@@ -1,0 +1,65 @@
+"""A small deployment of real processes, with real devices."""
+
+import time
+from contextlib import contextmanager
+
+from support import STARS, planted_ratings
+
+from hushrec import Device
+from hushrec.protocol.ledger import Budget
+from hushrec.protocol.participant import Policy
+from hushrec.service.local import LocalDeployment
+
+RATINGS = planted_ratings(users=4, items=12)
+SHORT = {"rank": 1, "rounds": 3}
+# A budget with room for the many small trainings that share one deployment.
+POLICY = Policy(scale=STARS, min_cohort=3, allow_exact=True, budget=Budget(1000))
+
+
+@contextmanager
+def running(root, policy=POLICY, away=(), **options):
+    local = LocalDeployment(root, policy, len(RATINGS.users), **options)
+    local.commands = {role: line for role, line in local.commands.items() if role not in away}
+    with local:
+        local.operator.add_items(RATINGS.catalogue)
+        yield local
+
+
+def enrolled(local, folder, users=RATINGS.users, **options):
+    devices = []
+    for user, token in local.operator.issue_tokens(users).items():
+        devices.append(Device.open(folder / user, local.file, token=token, **options))
+        devices[-1].import_ratings(RATINGS.of(user))
+        devices[-1].consent_to_exact()
+    return devices
+
+
+def start(local, model="factors", settings=SHORT, **options):
+    if (last := training(local)) and last.running:
+        local.operator.cancel()
+    options = options if options.get("exact") else {"epsilon": 10} | options
+    local.operator.train(local.operator.request(model, settings, **options))
+
+
+def training(local):
+    return local.operator.status().training
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.03)
+    return result
+
+
+def finish(local, devices):
+    """Sync until the training has ended and every device has the model."""
+
+    def synced():
+        ended = not training(local).running
+        assert [device.sync().refusal for device in devices] == [None] * len(devices)
+        return ended
+
+    eventually(synced)
+    return training(local)
