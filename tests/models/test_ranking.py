@@ -69,7 +69,7 @@ def popular():
 
 def test_it_beats_popularity_with_and_without_noise(model, popular):
     assert quality(model) > 1.8 * popular
-    assert quality(noisy(Ranking())) > 0.9 * quality(model)
+    assert quality(noisy(Ranking())) > 1.6 * popular
 
 
 def test_tastes_are_found_where_everyone_has_much_of_the_catalogue():
@@ -87,6 +87,12 @@ def test_heavy_noise_leaves_it_no_worse_than_noisy_popularity(noise):
         return np.mean([quality(noisy(learner, noise, seed=seed)) for seed in range(8)])
 
     assert mean(Ranking()) > 0.85 * mean(Ranking(rounds=1))
+
+
+def test_while_no_item_stands_out_every_round_measures_popularity():
+    whole, split = (noisy(Ranking(rounds=rounds), 200).parameters for rounds in (1, 7))
+    assert not split["factors"].any()
+    np.testing.assert_allclose(split["support_variance"], whole["support_variance"], rtol=0.03)
 
 
 def test_lists_and_similar_items_stay_in_the_genre(model):

@@ -107,12 +107,20 @@ class Ranking(Learner, frozen=True):
         estimate = Estimate.of(state)
         # An earlier model counts for half, as tastes drift. A cold start's first probes are poor.
         doubt = 2 if step <= 1 else 1 if figures.warm else step / (step - 1)
-        if step:
+        if not step:
+            estimate = estimate.with_support(total, figures.devices, doubt)
+        elif estimate.blind:
+            estimate = estimate.with_more_support(total)
+        else:
             probe = state["probe"].astype(np.float64)
             estimate = estimate.with_tastes(total, figures.devices, probe, doubt)
+        shared: State
+        if estimate.blind:
+            # Everyone gets the same taste, so the next sum is the support once more.
+            weights = np.ones(figures.items)
+            shared = {"weights": weights, "probe": np.outer(weights, np.eye(1, self.width))}
         else:
-            estimate = estimate.with_support(total, figures.devices, doubt)
-        shared = {"weights": estimate.weights, "probe": estimate.probe(state["jitter"])}
+            shared = {"weights": estimate.weights, "probe": estimate.probe(state["jitter"])}
         return state | estimate.arrays() | _single(shared)
 
     def parameters(self, figures: Figures, state: State) -> State:

@@ -108,6 +108,15 @@ class Estimate:
             loading_variance=np.where(self._known, self.loading_variance * scales**2, _UNKNOWN),
         )
 
+    def with_more_support(self, total: Total) -> Self:
+        """After a sum that was taken while `blind`."""
+        noise = np.full(1, total.noise / total.cohort)
+        support, variance = _merged(
+            (self.support[:, None], self.support_variance),
+            (total.rows[:, :1] / total.cohort, noise**2),
+        )
+        return replace(self, support=support[:, 0], support_variance=variance)
+
     def with_tastes(self, total: Total, devices: int, probe: Floats, doubt: float) -> Self:
         """After a sum of profile × taste, where devices found their tastes through `probe`."""
         sums, noise = total.rows / total.cohort, total.noise / total.cohort
@@ -134,6 +143,13 @@ class Estimate:
             loading_variance=variance,
             people=np.maximum(np.minimum(self.people + total.cohort, devices), total.cohort),
         )
+
+    @cached_property
+    def blind(self) -> bool:
+        """Whether no item stands out of the noise yet. Tastes cannot be found until one does."""
+        deviations = math.sqrt(2 * math.log(len(self.support))) + 1.5
+        clear = self.support >= deviations * np.sqrt(self.support_variance)
+        return not (clear.any() or self._known.any())
 
     @cached_property
     def weights(self) -> Floats:
