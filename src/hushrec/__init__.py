@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hushrec.data.scale import Scale as Scale
     from hushrec.device.device import Device as Device
     from hushrec.errors import HushrecError as HushrecError
+    from hushrec.evaluation.audit import audit as audit
     from hushrec.evaluation.metrics import Evaluation as Evaluation
     from hushrec.evaluation.metrics import evaluate as evaluate
     from hushrec.evaluation.simulation import simulate as simulate
@@ -53,6 +54,7 @@ _HOMES = {
     "Trial": "evaluation.trial",
     "UserKNN": "models.user_knn",
     "Watcher": "evaluation.trial",
+    "audit": "evaluation.audit",
     "evaluate": "evaluation.metrics",
     "load": "models.model",
     "read_catalogue": "data.reading",

@@ -18,7 +18,7 @@ from hushrec.evaluation.trial import Cost, Trial, Watcher
 from hushrec.models.learner import Learner
 from hushrec.models.model import Model
 from hushrec.protocol import foresight
-from hushrec.protocol.participant import Policy, vet_plan
+from hushrec.protocol.participant import Policy, Task, vet_plan
 from hushrec.protocol.plan import DEFAULT_MIN_COHORT
 from hushrec.protocol.planning import Order
 from hushrec.protocol.sums.registry import sum_named
@@ -75,6 +75,9 @@ class _Notes(Watcher):
     def advance(self, work: str, fraction: float | None) -> None:
         self._watcher.advance(work, fraction)
 
+    def opened(self, task: Task) -> None:
+        self._watcher.opened(task)
+
 
 def _servers(
     ratings: Ratings, given: Conditions, order: Order, watcher: Watcher
@@ -111,6 +114,7 @@ def _play(
     uploads: list[int] = []
     received, sample = 0, None
     while task := servers.task():
+        watcher.opened(task)
         step, reported = task.round.turn.step, 0
         for batch in servers.deliver(task, crowd.batches(task.round)):
             if not reported:

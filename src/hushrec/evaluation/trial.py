@@ -10,6 +10,7 @@ from hushrec.data.catalogue import Id
 from hushrec.data.files import FilePath
 from hushrec.data.ratings import Ratings
 from hushrec.models.model import Model, Predictions, Recommendations
+from hushrec.protocol.participant import Task
 
 
 class Cost(msgspec.Struct, frozen=True, kw_only=True):
@@ -77,3 +78,6 @@ class Watcher:
 
     def advance(self, work: str, fraction: float | None) -> None:
         """`fraction` of `work` is done; None if that cannot be known."""
+
+    def opened(self, task: Task) -> None:
+        """A round of a simulation has opened, with this public state."""

@@ -1,0 +1,63 @@
+"""The command that attacks a simulated training."""
+
+from typing import Annotated, Literal
+
+from typer import Option
+
+from hushrec.cli.options import (
+    AsJson,
+    Exact,
+    RatingsFile,
+    Reading,
+    Seed,
+    Settings,
+    command_group,
+    grouped,
+)
+from hushrec.cli.output import print_json, print_table, say, watching
+from hushrec.cli.results import describe
+
+app = command_group()
+
+
+@app.command()
+@grouped
+def audit(
+    file: RatingsFile,
+    *,
+    model: Annotated[Literal["factors", "ranking", "factors-em"] | None, Option()] = None,
+    epsilon: Annotated[float | None, Option(metavar="E", help="[default: 10]")] = None,
+    exact: Exact = False,
+    targets: Annotated[int, Option(help="Devices to attack, of short and of long profiles.")] = 40,
+    seed: Seed = None,
+    reading: Reading,
+    as_json: AsJson = False,
+) -> None:
+    """Try to recover a device's items from the sums."""
+    import msgspec
+
+    from hushrec.evaluation import audit
+
+    ratings = reading.read(file)
+    describe(ratings)
+    with watching() as watcher:
+        learner = Settings().learner(model, ratings)
+        found = audit.audit(
+            learner,
+            ratings,
+            epsilon=epsilon,
+            exact=exact,
+            targets=targets,
+            seed=seed,
+            watcher=watcher,
+        )
+    if as_json:
+        return print_json(msgspec.to_builtins(found))
+    noise = f"noise of ε = {found.epsilon:.4g}" if found.epsilon else "no noise"
+    say(f"\nOne device misses a round of {found.model} with {noise}; the recommender subtracts.")
+    rows = [
+        (name, f"{each.fewest_items} to {each.most_items}", each.devices, each.round, each.auc)
+        for name, each in (("short", found.short), ("long", found.long))
+    ]
+    print_table(rows, ("profiles", "items", "devices", "worst round", "AUC"), text_columns=2)
+    return say("An AUC of 0.5 is guessing; 1 is the device's whole list of items.")

@@ -1,0 +1,141 @@
+"""The attack that noise is there to stop: subtract two sums that differ by one device.
+
+The recommender here is luckier than a real one. Both sums come from the same state and the same
+other devices, and it leaves out its own noise.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+from scipy.stats import rankdata
+
+from hushrec.data.profiles import Floats, Positions, Profiles
+from hushrec.data.ratings import Ratings
+from hushrec.errors import InputError
+from hushrec.evaluation.simulation import simulate
+from hushrec.evaluation.trial import Watcher
+from hushrec.models.learner import Learner, check_setting
+from hushrec.models.sums import Total
+from hushrec.protocol.helper import Helper
+from hushrec.protocol.intake import bundle
+from hushrec.protocol.messages import Release
+from hushrec.protocol.participant import Task, new_credential
+from hushrec.protocol.plan import Turn
+from hushrec.protocol.store import MemoryStore
+from hushrec.protocol.sums.base import Sharing
+from hushrec.protocol.sums.masks import MaskedSum
+
+# The other devices cancel in the difference, so a few show as much as all of them.
+_OTHERS = 10
+
+
+class Exposure(msgspec.Struct, frozen=True):
+    """`auc` is the chance that an item the person rated looks likelier than one they did not.
+
+    0.5 is guessing, and 1 is their whole list. It is the mean over `devices`, in the worst round.
+    """
+
+    devices: int
+    fewest_items: int
+    most_items: int
+    auc: float
+    round: int
+
+
+class Audit(msgspec.Struct, frozen=True):
+    """The quarter of the devices with the fewest items, and the quarter with the most."""
+
+    model: str
+    epsilon: float | None
+    short: Exposure
+    long: Exposure
+
+
+def audit(
+    learner: Learner,
+    ratings: Ratings,
+    *,
+    epsilon: float | None = None,
+    exact: bool = False,
+    targets: int = 40,
+    seed: int | None = None,
+    watcher: Watcher | None = None,
+) -> Audit:
+    """Train, then replay each round with and without each of `targets` devices per group."""
+    check_setting("targets", targets, 1, 10_000)
+    if learner.name not in ("factors", "ranking", "factors-em"):
+        raise InputError("the audit reads sums by item; choose factors, ranking or factors-em")
+    profiles, shown = ratings.profiles, watcher or Watcher()
+    counts = profiles.counts
+    telling = np.flatnonzero((counts > 0) & (counts < profiles.item_count))
+    if len(telling) < 2:
+        raise InputError("the audit needs two users who rated some items and not others")
+    rounds = _Rounds(shown)
+    trial = simulate(
+        learner, ratings, sum="plain", epsilon=epsilon, exact=exact, seed=seed, watcher=rounds
+    )
+    rng, by_length = np.random.default_rng(seed), telling[np.argsort(counts[telling])]
+    quarter = max(1, len(by_length) // 4)
+    found = []
+    for name, group in (("short", by_length[:quarter]), ("long", by_length[-quarter:])):
+        chosen, scores = rng.permutation(group)[:targets], []
+        for done, target in enumerate(chosen):
+            shown.advance(f"Attacking {name} profiles", done / len(chosen))
+            others = telling[telling != target][:_OTHERS]
+            scores.append(_attack(rounds.tasks, profiles.take([target, *others])))
+        found.append(_exposure(np.mean(scores, axis=0), counts[chosen]))
+    return Audit(learner.name, trial.cost.epsilon, *found)
+
+
+@dataclass
+class _Rounds(Watcher):
+    shown: Watcher
+
+    def __post_init__(self) -> None:
+        self.tasks: list[Task] = []
+
+    def advance(self, work: str, fraction: float | None) -> None:
+        self.shown.advance(work, fraction)
+
+    def opened(self, task: Task) -> None:
+        self.tasks.append(task)
+
+
+def _attack(tasks: Sequence[Task], profiles: Profiles) -> Floats:
+    """Rounds × two guesses: the AUC for the first profile's items. Popularity plays no part."""
+    key = MaskedSum.deal(Sharing(), lambda: None)
+    masks = MaskedSum([key.public])
+    helper = Helper(MemoryStore(), masks, key.secrets[0], min_cohort=1)
+    plan = msgspec.structs.replace(
+        tasks[0].round.plan, nonce=os.urandom(16), sum="masks", keys=masks.key_digest, min_cohort=1
+    )
+    credentials = [new_credential(plan, masks) for _ in range(len(profiles))]
+
+    def seen(task: Task, number: int, first: int) -> Floats:
+        round = plan.round(Turn(number, task.round.turn.step))
+        present = profiles.take(np.arange(first, len(profiles)))
+        reports = Task(round, task.state, masks).reports(present, credentials[first:])
+        added = bundle(round, masks, 0, ((str(n), report) for n, report in enumerate(reports)))
+        tickets = [receipt.ticket for receipt in added.receipts.values()]
+        answer = helper.release(Release(plan.encoded, round.turn, 0, tickets, b""))
+        opened = masks.open(round, 0, bytes(added.total), b"", {1: answer})
+        return Total.of(round.step, opened.astype(float), len(tickets)).rows
+
+    rated = profiles.take([0]).items
+    differences = (seen(t, 2 * n, 0) - seen(t, 2 * n + 1, 1) for n, t in enumerate(tasks))
+    return np.array(
+        [[_auc(rows[:, 0], rated), _auc((rows**2).sum(1), rated)] for rows in differences]
+    )
+
+
+def _auc(scores: Floats, rated: Positions) -> float:
+    above = rankdata(scores)[rated].mean() - (len(rated) + 1) / 2
+    return float(above / (len(scores) - len(rated)))
+
+
+def _exposure(aucs: Floats, counts: Positions) -> Exposure:
+    worst = int(aucs.max(1).argmax()) + 1
+    return Exposure(len(counts), int(counts.min()), int(counts.max()), float(aucs.max()), worst)
