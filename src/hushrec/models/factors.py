@@ -103,8 +103,6 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
         return device_terms(figures, self._step(figures, step), state, profiles)
 
     def update(self, figures: Figures, step: int, state: State, total: Total) -> State:
-        if not total.cohort:
-            return state
         state = updated(figures, state, total)
         return self._aimed(figures, step + 1, state, total.noise / total.cohort)
 

@@ -112,7 +112,7 @@ class _Round:
         measured, noises = state["measured"], state["noises"]
         # Earlier rounds solved tastes with a worse model; that matters less as the model settles.
         stale = 0 if columns is SUPPORT else 0.01 * state["error"] * 0.6 ** state["age"]
-        if columns is LOADINGS:
+        if columns is LOADINGS:  # they grow from round to round, so late measurements count more
             stale = stale + noises[:, columns] * (3 / (state["age"] + 1))
         measured[:, columns], noises[:, columns] = blend(
             measured[:, columns], noises[:, columns], stale, fresh, noise
