@@ -37,6 +37,11 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
     noise: float = 0.0
     warm: bool = False
 
+    def __post_init__(self) -> None:
+        check_setting("the number of devices", self.devices, 1, 2**31)
+        check_setting("the number of items", self.items, 1, 2**31)
+        check_setting("the noise", self.noise or None, 1e-9, 1e12)
+
 
 class Learner(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A method and its settings. Settings left at None are chosen from the public figures.

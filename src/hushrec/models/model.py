@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -106,7 +107,8 @@ class Model(ABC, Generic[Method]):
         barred = np.concatenate([self._withdrawn, self.catalogue.positions(exclude)])
         for people in blocks(np.full(len(profiles), len(self.catalogue)), _SCORES_PER_BLOCK):
             batch = profiles.take(people)
-            scores = self.scores(batch)
+            with _solvable():
+                scores = self.scores(batch)
             scores[batch.owners, batch.items] = -np.inf
             scores[:, barred[barred >= 0]] = -np.inf
             yield batch, *top(scores, n)
@@ -114,7 +116,8 @@ class Model(ABC, Generic[Method]):
     def predict(self, ratings: Mapping[Any, float], items: Iterable[Id]) -> Predictions:
         """The ratings that someone with `ratings` would give to `items`."""
         wanted = self.catalogue.positions(items)
-        return self.estimates(self._profile(ratings), np.zeros_like(wanted), wanted)
+        with _solvable():
+            return self.estimates(self._profile(ratings), np.zeros_like(wanted), wanted)
 
     def similar_items(self, item: Id, n: int = 10) -> Recommendations:
         """The `n` items most like `item`."""
@@ -166,6 +169,14 @@ class Model(ABC, Generic[Method]):
         return Recommendations(ids, scores[listed].tolist(), fallback)
 
 
+@contextmanager
+def _solvable() -> Iterator[None]:
+    try:
+        yield
+    except np.linalg.LinAlgError:
+        raise FormatError("the model's numbers are damaged; train or fetch it again") from None
+
+
 def top(scores: Floats, n: int) -> tuple[Positions, Floats]:
     """The positions and values of each row's `n` largest scores, best first."""
     check_setting("n", n, 1, 10**9)
@@ -190,7 +201,7 @@ _MODEL = Format("model", _StoredModel)
 def model_from_bytes(data: bytes) -> Model[Any]:
     stored = _MODEL.decode(data)
     catalogue = Catalogue.from_bytes(stored.catalogue)
-    if not 0 < stored.figures.items == len(catalogue):
+    if stored.figures.items != len(catalogue):
         raise FormatError("malformed model: its catalogue has the wrong size; use another copy")
     try:
         learner = learner_named(stored.model, stored.settings).prepare(stored.figures)

@@ -1,0 +1,175 @@
+"""Feed damaged messages, keys and models to their parsers: `python parsers.py CASES [SEED]`.
+
+Each input must be taken or get a HushrecError, within a cap on memory and time.
+"""
+
+import random
+import resource
+import signal
+import sys
+import traceback
+import warnings
+from pathlib import Path
+
+import msgspec
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from roles import World
+from support import STARS, planted_ratings
+
+from hushrec.data.catalogue import Catalogue
+from hushrec.errors import HushrecError
+from hushrec.formats import Format
+from hushrec.models.learner import State
+from hushrec.models.model import model_from_bytes
+from hushrec.models.registry import LEARNERS, learner_named
+from hushrec.protocol.messages import RELEASE, REPORT, SEAL_CHECK, SealCheck
+from hushrec.protocol.participant import Policy, Task, vet_plan
+from hushrec.protocol.plan import read_plan
+from hushrec.protocol.store import MemoryStore
+from hushrec.protocol.sums.registry import SUMS
+
+MEMORY_BYTES = 3 * 2**30
+CPU_SECONDS_EACH = 10
+ODD = [None, True, -1, 0, 1, 2, 255, 2**31, 2**63 - 1, -(2**63), 0.5, 1e308, -1e308, 5e-324]
+ODD += [float("nan"), float("inf"), "", "x", b"", bytes(32), b"\xff" * 600, [], [[]], {}, {"": 0}]
+
+
+def damaged(data, rng):
+    """Mostly well-formed MessagePack with one odd part, so that the checks behind it are reached."""
+    if rng.random() < 0.85:
+        try:
+            tree = msgspec.msgpack.decode(data)
+            if isinstance(tree, list):
+                return msgspec.msgpack.encode(changed(tree, rng))
+        except (ValueError, TypeError, OverflowError):
+            pass
+    at = rng.randrange(len(data) + 1)
+    return rng.choice(
+        [
+            data[:at],
+            data[:at] + rng.randbytes(1) + data[at + 1 :],
+            data[:at] + b"\x7f\xef\xff\xff\xff\xff\xff\x7f" + data[at + 8 :],
+            data[:at] + b"\x91" * 5000,
+            data[:at] + b"\xdd\x7f\xff\xff\xff",
+            rng.randbytes(len(data)),
+        ]
+    )
+
+
+def changed(tree, rng):
+    if isinstance(tree, bytes) and rng.random() < 0.8:
+        return damaged(tree, rng)
+    if not (isinstance(tree, list | dict) and tree) or rng.random() < 0.05:
+        return rng.choice(ODD)
+    keys = list(tree) if isinstance(tree, dict) else range(len(tree))
+    is_envelope = isinstance(tree, list) and str(tree[0]).startswith("hushrec/")
+    key = keys[-1] if is_envelope and rng.random() < 0.95 else rng.choice(keys)
+    if rng.random() < 0.05:
+        del tree[key]
+    else:
+        tree[key] = changed(tree[key], rng)
+    return tree
+
+
+def model_targets():
+    ratings = planted_ratings(12, 6)
+
+    def use(data):
+        model = model_from_bytes(data)
+        model.recommend(ratings.of("u0"))
+        model.similar_items("i0")
+        model.predict(ratings.of("u0"), ["i0", "unknown"])
+
+    for name in LEARNERS:
+        yield f"{name} model", learner_named(name, {}).fit(ratings, seed=0).to_bytes(), use
+    yield "catalogue", ratings.catalogue.to_bytes(), Catalogue.from_bytes
+
+
+def device_targets(model):
+    world = World(items=3, model=model, settings={}, mu=None)
+    world.fill()
+    world.advance()
+    task, states = world.task(), Format("state", State)
+    policy = Policy(scale=STARS, models=tuple(LEARNERS), min_cohort=1, allow_exact=True)
+
+    def vet(data):
+        vet_plan(read_plan(data), policy, world.sum, consent=True)
+
+    def report(data):
+        world.report(0, Task(task.round, states.decode(data), world.sum))
+
+    yield f"{model} plan", world.plan.encoded, vet
+    yield f"{model} state", states.encode(task.state), report
+
+
+def sum_targets(name):
+    taking, world = World(name, items=1), World(name, items=1)
+    world.fill()
+    world.recommender.close(0)
+    [(release, _, _)] = world.recommender.questions()
+    round, secure_sum, key = world.training.round, world.sum, world.keys[0]
+    answers = {n: world.ask(n, release) for n in range(1, secure_sum.needed + 1)}
+    opener = world.helper.opener
+    with world.recommender.store.snapshot() as records:
+        [total], [opening] = records.read("totals").values(), records.read("openings").values()
+    kept = msgspec.msgpack.decode(opening)[2]["kept"]
+
+    def released(data):
+        world.helper._store = MemoryStore()
+        world.helper.release(RELEASE.decode(data))
+
+    def opened(data):
+        secure_sum.verify(round, release, 1, data)
+        secure_sum.open(round, 0, total, kept, answers | {1: data})
+
+    def received(data):
+        taking.recommender.receive([(str(len(data)), data)], taking.helper.check)
+
+    check = SealCheck(world.plan.digest, [ticket.seal for ticket in release.tickets])
+    yield f"{name} report", REPORT.encode(taking.report(0)), received
+    yield (
+        f"{name} seal check",
+        SEAL_CHECK.encode(check),
+        lambda d: opener.tags(SEAL_CHECK.decode(d)),
+    )
+    yield f"{name} release", RELEASE.encode(release), released
+    yield f"{name} answer", answers[1], opened
+    yield f"{name} public key", key.public, lambda data: type(secure_sum)([data])
+    yield f"{name} secret key", key.secrets[0], secure_sum.opener
+
+
+def targets():
+    yield from model_targets()
+    for model in ("factors", "ranking", "factors-em", "item-knn"):
+        yield from device_targets(model)
+    for name in sorted(SUMS.keys() - {"plain"}):
+        yield from sum_targets(name)
+
+
+def too_slow(*_):
+    raise KeyboardInterrupt(f"more than {CPU_SECONDS_EACH} s of CPU")
+
+
+def main(cases, seed="0"):
+    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    signal.signal(signal.SIGVTALRM, too_slow)
+    warnings.simplefilter("ignore")
+    rng, refused, failures = random.Random(seed), 0, {}
+    for name, sample, parse in targets():
+        for _ in range(int(cases)):
+            signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS_EACH)
+            try:
+                parse(damaged(sample, rng))
+            except HushrecError:
+                refused += 1
+            except BaseException as error:
+                where = traceback.extract_tb(error.__traceback__)[-1]
+                failures[where.filename, where.lineno] = f"{name}: {traceback.format_exc(-3)}"
+    print(*failures.values(), f"{refused} refused", sep="\n")
+    sys.exit(bool(failures))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
