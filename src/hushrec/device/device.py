@@ -19,8 +19,10 @@ from hushrec.device.link import Link, bearer
 from hushrec.device.personal import PersonalServer
 from hushrec.device.reporting import CATALOGUE, PENDING, RATINGS, SENT, Reporter, Sent, ledger
 from hushrec.device.store import FileStore
+from hushrec.device.traffic import REQUESTS, RecordedLink, Traffic, outcomes
 from hushrec.errors import InputError
 from hushrec.models.model import Recommendations
+from hushrec.models.reasons import reasons
 from hushrec.protocol.publishing import Notice
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, shelf
@@ -129,6 +131,11 @@ class Device:
                 return planned
             return self._personal.model(records).catalogue.extended(planned)
 
+    @property
+    def model_version(self) -> int | None:
+        with self._store.snapshot() as records:
+            return self._personal.version(records)
+
     def rate(self, item: Id, value: float | None = None) -> None:
         """A rating replaces an earlier one. Plays add up, one at a time by default."""
         scale, name = self.deployment.policy.scale, _item_id(item)
@@ -165,6 +172,17 @@ class Device:
             [*compress(best.items, allowed)], [*compress(best.scores, allowed)], best.fallback
         )
 
+    def explain(self, items: Iterable[Id]) -> dict[str, str]:
+        """For each item, a liked one without whose rating the model would score it lower, if any.
+
+        An item counts against the quota as if recommended, so explaining a list is free.
+        """
+        names = [as_id(item) for item in ([items] if isinstance(items, Id) else items)]
+        with self._store.transaction() as records:
+            model, ratings = self._personal.model(records), RATINGS.get(records) or {}
+            allowed = self._personal.release(records, names)
+        return reasons(model, ratings, compress(names, allowed))
+
     def budget(self) -> Spending:
         budget = self.deployment.policy.budget
         with self._store.snapshot() as records:
@@ -183,6 +201,13 @@ class Device:
         """The latest reports that this device made, oldest first."""
         with self._store.snapshot() as records:
             return SENT.get(records) or []
+
+    def traffic(self) -> Traffic:
+        """The latest requests, and what became of each report in `sent`."""
+        with self._store.snapshot() as records:
+            notice, share = self._personal.notice(records), _SETTINGS.need(records).share
+            name = notice.device if notice else None
+            return Traffic(REQUESTS.get(records) or [], outcomes(records), name, bool(share))
 
     def consent_to_exact(self, given: bool = True) -> None:
         """The owner's consent to answers without noise. The deployment must allow them too."""
@@ -205,7 +230,9 @@ class Device:
         if not settings.token:
             raise Refusal(Cause.UNAUTHORISED, "this device has no token; enrol it with one")
         address = self.deployment.recommender
-        with closing(Link(address, settings.token, attempts=attempts)) as link:
+        with closing(
+            RecordedLink(address, settings.token, attempts, self._store, self._clock)
+        ) as link:
             notice = self._refresh(link)
             reported, refusal = self._report(link, notice, settings.consent)
         if settings.share:

@@ -1,0 +1,95 @@
+"""The device's own record of its requests, and of what became of each report."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from hushrec.device.deployment import Address
+from hushrec.device.link import Link
+from hushrec.device.reporting import PENDING, SENT
+from hushrec.protocol.messages import REPORT
+from hushrec.protocol.refusals import Cause, Refusal
+from hushrec.protocol.store import Records, Store, shelf
+
+_KEPT_REQUESTS = 200
+
+
+class Exchange(msgspec.Struct, frozen=True):
+    """One request with its retries. `size` counts the body's bytes."""
+
+    time: float
+    method: str
+    path: str
+    size: int
+    refusal: Cause | None
+
+
+@dataclass(frozen=True)
+class Traffic:
+    requests: list[Exchange]
+    """The latest, oldest first. Each carried the device's token."""
+    outcomes: dict[bytes, str]
+    """By `Sent.beginning`: acknowledged, pending, unconfirmed, or the cause of a refusal."""
+    known_as: str | None
+    """The name that the recommender has for the token."""
+    holds_key: bool
+    """A key holder also asks for releases and answers them; `requests` omits that."""
+
+
+REQUESTS = shelf("requests", list[Exchange])
+_OUTCOMES = shelf("report-outcomes", dict[bytes, str])
+
+
+def outcomes(records: Records) -> dict[bytes, str]:
+    settled, pending = _OUTCOMES.get(records) or {}, PENDING.get(records)
+    latest = {}
+    for sent in SENT.get(records) or []:
+        waits = pending and _holds(pending, sent.beginning)
+        latest[sent.beginning] = "pending" if waits else settled.get(sent.beginning, "unconfirmed")
+    return latest
+
+
+class RecordedLink(Link):
+    """Stores its requests on closing, so that a sync pays for one write."""
+
+    def __init__(
+        self, address: Address, token: str, attempts: int, store: Store, clock: Callable[[], float]
+    ) -> None:
+        super().__init__(address, token, attempts=attempts)
+        self._store, self._clock = store, clock
+        self._made: list[Exchange] = []
+        self._answers: list[tuple[bytes, str]] = []
+
+    def call(self, method: str, path: str, body: bytes | None = None, headers: Any = None) -> bytes:
+        cause: Cause | None = Cause.UNAVAILABLE
+        try:
+            reply = super().call(method, path, body, headers)
+            cause = None
+            return reply
+        except Refusal as refusal:
+            cause = refusal.cause
+            raise
+        finally:
+            self._made.append(Exchange(self._clock(), method, path, len(body or b""), cause))
+            # A report that got no answer may still have arrived.
+            if body and path == "/v1/reports" and cause is not Cause.UNAVAILABLE:
+                self._answers.append((body, str(cause or "acknowledged")))
+
+    def close(self) -> None:
+        super().close()
+        with self._store.transaction() as records:
+            REQUESTS.put(records, [*(REQUESTS.get(records) or []), *self._made][-_KEPT_REQUESTS:])
+            if self._answers:
+                self._keep_answers(records)
+
+    def _keep_answers(self, records: Records) -> None:
+        known = outcomes(records)
+        for report, answer in self._answers:
+            known |= {beginning: answer for beginning in known if _holds(report, beginning)}
+        _OUTCOMES.put(records, {key: told for key, told in known.items() if told != "pending"})
+
+
+def _holds(report: bytes, beginning: bytes) -> bool:
+    return REPORT.decode(report).vector[: len(beginning)] == beginning
