@@ -48,7 +48,7 @@ def init_recommender(folder: Path, address: Address, database: str = "state.db")
         credential=fingerprint(secrets.helper_token),
         recommender=address,
     )
-    _write(
+    write_folder(
         folder,
         secret={
             folders.SECRET: folders.RECOMMENDER_SECRETS.encode(secrets),
@@ -81,7 +81,7 @@ def init_helper(
     )
     public.sum.secure_sum()
     config = Config(database=database, operator=fingerprint(operator))
-    _write(
+    write_folder(
         folder,
         secret={
             folders.SECRET: folders.HELPER_SECRET.encode(key.secrets[0]),
@@ -124,7 +124,7 @@ def init_dealer(
     }
     holders = tuple(tuple(map(fingerprint, group)) for group in tokens)
     public = OpenersPublic(min_cohort=min_cohort, holders=holders, sum=keys)
-    _write(folder, shares, {folders.PUBLIC: document_bytes(public, "Public: for the recommender.")})
+    write_folder(folder, shares, {folders.PUBLIC: document_bytes(public, "Public: for the recommender.")})
     return [folder / name for name in shares]
 
 
@@ -151,14 +151,14 @@ def init_deployment(folder: Path, openers: OpenersPublic, devices: int, policy: 
         policy=policy,
         sum=openers.sum,
     )
-    _write(
+    write_folder(
         folder,
         secret={folders.DEPLOYMENT: document_bytes(deployment, "Ship this file inside the app.")},
         public={folders.OPENERS: document_bytes(openers, "Who opens the sums.")},
     )
 
 
-def _write(folder: Path, secret: Mapping[str, bytes], public: Mapping[str, bytes]) -> None:
+def write_folder(folder: Path, secret: Mapping[str, bytes], public: Mapping[str, bytes]) -> None:
     _refuse_existing(folder, [*secret, *public])
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for name, content in {**secret, **public}.items():
