@@ -13,6 +13,7 @@ from hushrec.cli.options import (
     grouped,
 )
 from hushrec.cli.output import print_table, say, size, watching
+from hushrec.cli.pages import Browser, serve_demo
 from hushrec.cli.results import describe, show_accuracy
 
 if TYPE_CHECKING:
@@ -29,6 +30,10 @@ def demo(
     ] = None,
     *,
     http: Annotated[bool, Option("--http", help="Use real server processes on loopback.")] = False,
+    ui: Annotated[
+        bool, Option("--ui", help="Keep real servers running, and serve both pages.")
+    ] = False,
+    browser: Browser = True,
     seed: Seed = 0,
     reading: Reading,
 ) -> None:
@@ -38,6 +43,9 @@ def demo(
 
     ratings = reading.read(file) if file else music_ratings()
     describe(ratings)
+    if ui:
+        serve_demo(ratings, seed, browser)
+        return
     train, test = ratings.split(random_state=seed)
     with watching() as watcher:
         learner = Settings().learner(None, train)

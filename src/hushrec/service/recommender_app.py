@@ -17,6 +17,7 @@ from hushrec.service.api import DeviceNames, ItemChanges, Quota, Rollback, Train
 from hushrec.service.conductor import Conductor
 from hushrec.service.device_routes import Gate, download_routes, holder_routes, upload_routes
 from hushrec.service.folders import RecommenderFolder
+from hushrec.service.pages.operator_page import operator_page
 from hushrec.service.web import Json, Service, json_body, only, read_json
 
 _SHUTDOWN_SECONDS = 20
@@ -40,6 +41,7 @@ def recommender_app(folder: RecommenderFolder, store: Store) -> Service:
     app.include_router(holder_routes(folder, conductor))
     app.include_router(_operator_routes(folder, conductor, app))
     app.include_router(_backend_routes(folder, store))
+    app.include_router(operator_page(folder, conductor, app.refusals))
     _add_gauges(app, conductor)
     return app
 
