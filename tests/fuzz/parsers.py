@@ -37,7 +37,7 @@ ODD += [float("nan"), float("inf"), "", "x", b"", bytes(32), b"\xff" * 600, [], 
 
 
 def damaged(data, rng):
-    """Mostly well-formed MessagePack with one odd part, so that the checks behind it are reached."""
+    """Mostly well-formed MessagePack with one odd part, to reach the checks behind it."""
     if rng.random() < 0.85:
         try:
             tree = msgspec.msgpack.decode(data)

@@ -20,8 +20,10 @@ class Scale(msgspec.Struct, frozen=True):
     step: float | None = None
 
     def __post_init__(self) -> None:
-        if not (math.isfinite(self.span) and self.span > 0):
+        if not self.span > 1e-9:
             raise InputError(f"a scale runs from a lower to a higher number, not {self}")
+        if max(-self.low, self.high) > 1e15:
+            raise InputError(f"a scale lies within ±1e15, and {self} does not; check the values")
         if self.step is not None and not 0 < self.step <= self.span:
             raise InputError(f"a step of {self.step:g} does not fit the scale {self}")
 

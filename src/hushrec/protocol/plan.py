@@ -48,6 +48,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_
     With `joins`, a device takes part in at most that many rounds and pays equally for each.
     `colluders` is set when devices add the noise: that many of a cohort may withhold theirs.
     `min_cohort` holds for each of the `groups`, and `max_cohort` for all of them together.
+    With `quotients`, the helper sees each total and returns only what the learner makes of it.
     """
 
     nonce: bytes
@@ -64,6 +65,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_
     joins: int | None
     min_cohort: int
     max_cohort: int
+    quotients: bool = False
 
     def __post_init__(self) -> None:
         check_setting("the number of items", self.figures.items, 1, MAX_ITEMS)
@@ -77,21 +79,18 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_
         )
         check_setting("mu", self.mu, 1e-6, 1e3)
         check_setting("joins", self.joins, 1, MAX_STEPS)
+        if self.quotients and (self.model, self.sum, self.mu) != ("item-knn", "paillier", None):
+            raise InputError("only item-knn over the paillier sum has quotients; choose both")
         for step in self.steps:
             check_setting("a part of a report", min(step.rows, step.width, step.tail), 0, 2**62)
             check_setting("the number of values in a report", step.length, 1, MAX_LENGTH)
             check_setting("a norm bound", step.bound, 1e-6, 1e15)
             check_setting("the bits of precision", step.precision, 1, 52)
-            if self.mu is not None:
-                check_setting("a share of the budget", step.share, 1e-9, ROUNDING)
+            check_setting("a share of the budget", step.share, 1e-9 if self.mu else 0.0, ROUNDING)
 
     @cached_property
     def encoded(self) -> bytes:
         return _PLAN.encode(self)
-
-    def canonical(self) -> "Plan":
-        """The plan as others will read it, where a 5 that stands for a float is 5.0."""
-        return _PLAN.decode(self.encoded)
 
     @cached_property
     def digest(self) -> bytes:
@@ -128,8 +127,8 @@ _PLAN = Format("plan", Plan)
 @lru_cache(maxsize=8)
 def read_plan(encoded: bytes) -> Plan:
     plan = _PLAN.decode(encoded)
-    if plan.encoded != encoded:
-        raise FormatError("malformed plan (not in its shortest encoding); use an undamaged copy")
+    # A plan is named by its bytes as they came, whichever release wrote them.
+    vars(plan)["encoded"] = encoded
     plan.rounds()
     return plan
 

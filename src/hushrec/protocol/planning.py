@@ -21,6 +21,7 @@ from hushrec.protocol.plan import (
     Round,
     Turn,
     catalogue_digest,
+    read_plan,
 )
 from hushrec.protocol.sums.base import SecureSum
 from hushrec.protocol.training import Pace
@@ -41,6 +42,7 @@ class Order(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     pace: Pace
     warm: bool = False
     seed: int | None = None
+    quotients: bool = False
 
 
 def draw_plan(
@@ -82,10 +84,9 @@ def draw_plan(
         joins=order.joins,
         min_cohort=order.min_cohort,
         max_cohort=order.max_cohort,
+        quotients=order.quotients,
     )
-    plan = _narrowed(plan, secure_sum.widest_sum).canonical()
-    plan.rounds()
-    return plan
+    return read_plan(_narrowed(plan, secure_sum.widest_sum).encoded)
 
 
 def _narrowed(plan: Plan, widest_sum: int) -> Plan:

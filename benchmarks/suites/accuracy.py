@@ -1,0 +1,78 @@
+"""Accuracy with default settings, with noise and without, beside Surprise and implicit."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from harness import Bench, Row
+
+import hushrec
+from hushrec.evaluation.baseline import baseline
+
+# Noise differs from run to run, so a single split is trained this many times.
+REPEATS = 3
+WORK = [
+    ("ml-100k", hushrec.Factors(), "rmse"),
+    ("ml-1m", hushrec.Factors(), "rmse"),
+    ("amazon-music", hushrec.Factors(), "rmse"),
+    ("ml-100k", hushrec.Ranking(), "ndcg10"),
+    ("ml-1m", hushrec.Ranking(), "ndcg10"),
+    ("lastfm", hushrec.Ranking(), "ndcg10"),
+]
+
+read = cache(hushrec.read_split)
+
+
+def mean(splits, learner, metric: str, **conditions) -> float:
+    """The plain sum gives the same integers and noise as the others, sooner."""
+    repeats = 1 if conditions.get("exact") or len(splits) > 1 else REPEATS
+    results = [
+        hushrec.evaluate(
+            hushrec.simulate(learner, train, sum="plain", seed=seed, **conditions), test
+        )
+        for train, test in splits
+        for seed in range(repeats)
+    ]
+    return float(np.mean([getattr(result, metric) for result in results]))
+
+
+def of_peer(bench: Bench, splits, metric: str) -> float:
+    figures = []
+    with TemporaryDirectory() as folder:
+        for train, test in splits:
+            people = train.users.positions(test.users)[test.profiles.owners]
+            own, held = train.profiles, test.profiles
+            rows = {
+                "train": np.column_stack([own.owners, own.items, own.values]),
+                "test": np.column_stack([people, held.items, held.values]),
+            }
+            np.savez(Path(folder, "split.npz"), items=len(train.catalogue), **rows)
+            figures.append(bench.peer("usual_libraries", Path(folder, "split.npz"), metric)[metric])
+    return float(np.mean(figures))
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    for name, learner, metric in WORK:
+        if splits := [read(*paths) for paths in bench.splits(name)]:
+            work = f"{name}, {learner.name}, {metric}"
+            peer = "Surprise SVD" if metric == "rmse" else "implicit ALS"
+            yield Row(f"{work}, default noise", mean(splits, learner, metric))
+            exact = mean(splits, learner, metric, exact=True)
+            yield Row(f"{work}, exact", exact, "", peer, of_peer(bench, splits, metric))
+            simple = [getattr(hushrec.evaluate(baseline(a), b), metric) for a, b in splits]
+            yield Row(f"{work}, baseline", float(np.mean(simple)))
+    if folds := [read(*paths) for paths in bench.splits("ml-100k")]:
+        for rank in (2, 4):
+            rmse = mean(folds, hushrec.FactorsEM(rank=rank), "rmse", exact=True)
+            yield Row(f"ml-100k, factors-em with rank {rank}, rmse", rmse)
+    for train, test in (read(*paths) for paths in bench.splits("ml-1m")):
+        absent = mean([(train, test)], hushrec.Factors(), "rmse", dropout=0.5)
+        yield Row("ml-1m, factors, rmse, default noise, dropout 0.5", absent)
+        liked = replace(test, profiles=test.profiles.keep(test.profiles.values >= 4))
+        popular = hushrec.evaluate(baseline(train), liked).ndcg10
+        found = mean([(train, liked)], hushrec.Factors(), "ndcg10")
+        work = "ml-1m, factors, ndcg10 of items rated 4 or 5, default noise"
+        yield Row(work, found, "", "most popular", popular)

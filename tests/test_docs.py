@@ -1,0 +1,66 @@
+"""The examples in the docs run, and their links lead somewhere."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from support import planted_ratings, write_csv
+
+from hushrec.service.local import free_address
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUNNABLE = ["README.md", "api.md", "cryptography.md", "data.md", "neighbours.md", "ranking.md"]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if p.name in RUNNABLE], ids=lambda p: p.name)
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("ratings.csv", "plays.csv"):
+        write_csv(tmp_path / name, planted_ratings(users=30))
+    examples, names = blocks(page, "python"), {}
+    assert examples
+    for example in examples:
+        exec(example, names)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the walk-through is a shell script")
+def test_the_deployment_walk_through_ends_in_recommendations(tmp_path):
+    _install, *steps = blocks(ROOT / "docs" / "deploying.md", "sh")
+    script = re.sub(r"http://127\.0\.0\.1:\d+", lambda _: free_address().url, "".join(steps))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    with subprocess.Popen(
+        ["bash", "-ec", script],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path},
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as shell:
+        try:
+            printed = shell.communicate(timeout=120)[0]
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(shell.pid, signal.SIGKILL)
+    assert shell.returncode == 0
+    assert "Ulysses" in printed
+    assert "ε = 10 of 10" in printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
