@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from hushrec.cli import audit, demo, deploying, device, operating, pages, trying
+from hushrec.cli import audit, demo, deploying, device, operating, partner, pages, trying
 from hushrec.cli.options import command_group
 from hushrec.cli.output import note
 from hushrec.errors import HushrecError
@@ -22,6 +22,7 @@ app.add_typer(operating.models, name="models")
 app.add_typer(operating.tokens, name="tokens")
 device.app.add_typer(pages.app)
 app.add_typer(device.app, name="device")
+app.add_typer(partner.app, name="partner")
 
 
 def _show_version(wanted: bool) -> None:

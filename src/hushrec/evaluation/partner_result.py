@@ -1,0 +1,87 @@
+"""What `evaluate_partnership` finds."""
+
+from typing import Any, Literal
+
+import msgspec
+
+Customers = Literal["all", "new"]
+Method = Literal["alone", "scheme", "pooled", "factors", "popular"]
+
+
+class Accuracy(msgspec.Struct, frozen=True):
+    """`alone` and `pooled` use the scheme's kind of model on B's data and on both companies'.
+
+    `factors` is B's factor model alone, which the slides' schemes have to beat, and `popular`
+    lists B's most rated items. `new` customers have no rating at B.
+    """
+
+    customers: Customers
+    method: Method
+    rows: int
+    rmse: float | None
+    mae: float | None
+    ndcg10: float | None
+
+
+class RoleCost(msgspec.Struct, frozen=True):
+    cpu_seconds: float
+    sent_bytes: int
+
+
+class Similarities(msgspec.Struct, frozen=True):
+    """Normalised similarities of sampled pairs: w_A·S^A + w_B·S^B beside the joined data's."""
+
+    combined: list[float]
+    joined: list[float]
+    max_gap: float
+    mean_gap: float
+
+
+class Operations(msgspec.Struct, frozen=True, kw_only=True):
+    """One prediction under encryption, on average, counted as the slides count."""
+
+    queries: int
+    encryptions: float
+    products: float
+    powers: float
+    decryptions: float
+    seconds: float
+    sent_bytes: float
+    max_difference: float
+    """From the same prediction in the clear."""
+
+
+class PartnerEvaluation(msgspec.Struct, frozen=True, kw_only=True):
+    """`rmse` and `mae` are the scheme's, over all test rows.
+
+    `seconds` and `roles` cover the scheme's job, matching included, and not the comparisons.
+    """
+
+    scheme: str
+    shared_users: int
+    rmse: float
+    mae: float
+    rmse_alone: float
+    rmse_pooled: float
+    seconds: float
+    accuracy: list[Accuracy]
+    roles: dict[Literal["A", "B"], RoleCost]
+    similarities: Similarities | None
+    operations: Operations | None
+
+    def row(self, customers: Customers, method: Method) -> Accuracy | None:
+        wanted = (r for r in self.accuracy if (r.customers, r.method) == (customers, method))
+        return next(wanted, None)
+
+    def recovered(self, customers: Customers) -> float | None:
+        """The part of the RMSE gap between B alone and pooled data that the scheme closes."""
+        rmse = {row.method: row.rmse or 0 for row in self.accuracy if row.customers == customers}
+        gap = rmse["alone"] - rmse["pooled"] if rmse else 0
+        return (rmse["alone"] - rmse["scheme"]) / gap if gap > 1e-3 else None
+
+    def as_dict(self) -> dict[str, Any]:
+        """Everything but the sampled pairs."""
+        plain: dict[str, Any] = msgspec.to_builtins(self)
+        for pairs in ("combined", "joined"):
+            (plain["similarities"] or {}).pop(pairs, None)
+        return plain

@@ -1,0 +1,206 @@
+"""What B asks and A answers. Every request is safe to repeat."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Generic, Literal, TypeVar
+
+import msgspec
+import numpy as np
+
+from hushrec.crypto.packing import Layout
+from hushrec.data.profiles import Positions
+from hushrec.formats import Format
+from hushrec.models.learner import check_setting
+from hushrec.protocol.refusals import Cause, Refusal
+
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
+
+Side = Literal["A", "B"]
+
+Send = Callable[[str, bytes], bytes]
+"""Carries a step's request to A, and returns A's reply."""
+
+VERSION = 1
+MAX_CUSTOMERS = 5_000_000
+IDS_PER_MESSAGE = 4096
+SUMMARIES_PER_MESSAGE = 20_000
+CIPHERTEXTS_PER_MESSAGE = 4096
+MAX_SHEET_BYTES = 2**30
+
+Name = Annotated[bytes, msgspec.Meta(min_length=16, max_length=32)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**31)]
+
+
+class Terms(msgspec.Struct, frozen=True, kw_only=True):
+    """What both sides must have alike."""
+
+    version: int = VERSION
+    scale: tuple[float, float]
+    fold_case: bool
+
+    def require_same(self, at_b: "Terms") -> None:
+        """Called on A's terms. Both sides see the message."""
+        if self.version != at_b.version:
+            problem = f"protocol version: {self.version} at A, {at_b.version} at B; upgrade hushrec"
+        elif self.scale != at_b.scale:
+            problem = "scale: {:g} to {:g} at A, {:g} to {:g} at B; give both the same --scale"
+            problem = problem.format(*self.scale, *at_b.scale)
+        elif self.fold_case != at_b.fold_case:
+            folds, keeps = "AB" if self.fold_case else "BA"
+            problem = (
+                f"fold_case: {folds} folds the case of ids and {keeps} does not; "
+                "set it alike in both config.toml files"
+            )
+        else:
+            return
+        raise Refusal(Cause.CONFLICT, f"the partners differ in {problem}")
+
+
+class Limits(msgspec.Struct, frozen=True, kw_only=True):
+    """Either side's limits on matching. `max_runs` counts over the whole partnership."""
+
+    max_runs: int = 10
+    min_shared: int = 10
+    max_customers: int = 2_000_000
+
+    def __post_init__(self) -> None:
+        check_setting("max_runs", self.max_runs, 0, 10**6)
+        check_setting("min_shared", self.min_shared, 1, MAX_CUSTOMERS)
+        check_setting("max_customers", self.max_customers, 1, MAX_CUSTOMERS)
+
+    def admit(self, side: Side, runs: int, their_customers: int) -> None:
+        """Refuse one more run, if it would pass a limit."""
+        if runs >= self.max_runs:
+            raise Refusal(
+                Cause.OVER_QUOTA,
+                f"{side} allows {self.max_runs} runs of matching, and they are used up; "
+                f"{side} can raise --max-runs",
+            )
+        if not self.min_shared <= their_customers <= self.max_customers:
+            raise Refusal(
+                Cause.NOT_ALLOWED,
+                f"{side} matches lists of {self.min_shared:,} to {self.max_customers:,} customers, "
+                f"not {their_customers:,}; {side} can change --min-shared or --max-customers",
+            )
+
+
+class Hello(msgspec.Struct, frozen=True):
+    terms: Terms
+    scheme: str | None
+
+
+class Offer(msgspec.Struct, frozen=True, kw_only=True):
+    """What A has and allows. `runs` were used, and each scheme has `predictions` left."""
+
+    customers: Annotated[int, msgspec.Meta(ge=1, le=MAX_CUSTOMERS)]
+    items: Annotated[int, msgspec.Meta(ge=1, le=2**31)]
+    limits: Limits
+    runs: int
+    predictions: dict[str, int]
+
+
+class Begin(msgspec.Struct, frozen=True):
+    run: Name
+    terms: Terms
+    customers: Count
+
+
+class Part(msgspec.Struct, frozen=True):
+    """A numbered piece of a run's points or of a sheet's ciphertexts."""
+
+    of: Name
+    number: Count
+    data: bytes
+
+
+class Size(msgspec.Struct, frozen=True):
+    run: Name
+    shared: Count
+
+
+class Matches(msgspec.Struct, frozen=True):
+    """Where the shared customers lie among A's points, and their tags."""
+
+    run: Name
+    positions: np.ndarray
+    tags: bytes
+
+
+class Confirm(msgspec.Struct, frozen=True):
+    """`roster` is a hash of the shared ids. It shows that B knows them, and names them later."""
+
+    run: Name
+    roster: Name
+
+
+class Wanted(msgspec.Struct, frozen=True):
+    roster: Name
+    start: Count
+
+
+class Sheet(msgspec.Struct, frozen=True, kw_only=True):
+    """Announces B's encrypted ratings of some items, one row of `layout` for each of `people`.
+
+    A row has a rating and a 1 for each rated item, and two zeros for each other. `joint` has
+    several rows for each person. A `kept` sheet serves many questions.
+    """
+
+    name: Name
+    roster: Name
+    scheme: str
+    key: bytes
+    layout: Layout
+    people: np.ndarray
+    items_at_b: Count
+    kept: bool
+
+
+class Question(msgspec.Struct, frozen=True):
+    sheet: Name
+    customer: Count
+
+
+@dataclass(frozen=True)
+class Step(Generic[Request, Reply]):
+    name: str
+    request: Format[Request]
+    reply: Format[Reply]
+
+    def __call__(self, send: Send, request: Request) -> Reply:
+        return self.reply.decode(send(self.name, self.request.encode(request)))
+
+
+def _step(name: str, request: type[Request], reply: type[Reply]) -> Step[Request, Reply]:
+    return Step(name, Format(f"partner-{name}", request), Format(f"partner-{name}-reply", reply))
+
+
+HELLO = _step("hello", Hello, Offer)
+BEGIN = _step("begin", Begin, int)
+SWAP = _step("swap", Part, bytes)
+TAGS = _step("tags", bytes, bytes)
+SIZE = _step("size", Size, bool)
+MATCHES = _step("matches", Matches, np.ndarray)
+CONFIRM = _step("confirm", Confirm, bool)
+SUMMARIES = _step("summaries", Wanted, np.ndarray)
+SHEET = _step("sheet", Sheet, list[int])
+ROWS = _step("rows", Part, bool)
+QUESTION = _step("question", Question, bytes)
+
+
+def malformed(what: str) -> Refusal:
+    return Refusal(
+        Cause.MALFORMED, f"malformed message: {what}; use the same hushrec on both sides"
+    )
+
+
+def checked_positions(positions: np.ndarray, count: int) -> Positions:
+    """The other side's list of distinct positions below `count`."""
+    if not (
+        positions.ndim == 1
+        and positions.dtype.kind == "i"
+        and ((positions >= 0) & (positions < count)).all()
+        and len(np.unique(positions)) == len(positions)
+    ):
+        raise malformed("positions repeat or are out of range")
+    return positions
