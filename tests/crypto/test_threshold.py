@@ -101,13 +101,13 @@ def test_wrong_holders_are_named_and_left_out(dealt):
 
 def test_errors_that_cancel_in_a_plain_product_are_caught(monkeypatch):
     key, holders = threshold_paillier.deal(1, 1, primes=PRIMES)
-    vector, honest = key.public.encrypt_each([1, 2], 2), threshold_paillier._secret_powers
+    vector, honest = key.public.encrypt_each([1, 2], 2), threshold_paillier.secret_powers
 
-    def skewed(bases, exponent, modulus):
-        powers = honest(bases, exponent, modulus)
+    def skewed(bases, *rest):
+        powers = honest(bases, *rest)
         return key.public.shift(powers, [1, -1]) if bases is vector.exported() else powers
 
-    monkeypatch.setattr(threshold_paillier, "_secret_powers", skewed)
+    monkeypatch.setattr(threshold_paillier, "secret_powers", skewed)
     with pytest.raises(TooFewSharesError):
         key.combine(vector, {1: holders[0].share(vector)})
 

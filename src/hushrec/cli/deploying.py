@@ -15,6 +15,7 @@ from hushrec.cli.options import (
     KeyBits,
     KindOption,
     Needed,
+    Quotients,
     ScaleOption,
     command_group,
     grouped,
@@ -34,6 +35,9 @@ MinCohort = Annotated[int, Option(help="No sum of fewer reports is opened.")]
 Database = Annotated[str, Option(help="A SQLite file in the folder, or a PostgreSQL URL.")]
 Authority = Annotated[
     Path | None, Option(metavar="FILE", help="PEM certificate of a private certificate authority.")
+]
+OwnCluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Your own Dask scheduler, for the heavy work.")
 ]
 
 
@@ -131,6 +135,14 @@ def init_deployment(
     allow_exact: Annotated[
         bool, Option("--allow-exact", help="Allow answers without noise, if a device's owner does.")
     ] = False,
+    daily_queries: Annotated[
+        int, Option(min=0, max=1000, help="Neighbour queries that a device answers in a day.")
+    ] = 20,
+    key_bits: Annotated[int, Option(metavar="B", help="Size of neighbour queries' keys.")] = 3072,
+    private_scores: Annotated[
+        bool, Option("--private-scores", help="Keep item-knn's similarities from devices.")
+    ] = False,
+    quotients: Quotients = False,
 ) -> None:
     """Step 3: write the file that ships with the app."""
     from hushrec.data.scale import Scale
@@ -149,6 +161,10 @@ def init_deployment(
         budget=budget,
         min_cohort=openers.min_cohort,
         allow_exact=allow_exact,
+        daily_queries=daily_queries,
+        query_key_bits=key_bits,
+        private_scores=private_scores,
+        quotients=quotients,
     )
     setup.init_deployment(folder, openers, devices, policy)
     say(
@@ -201,11 +217,12 @@ def serve_recommender(folder: Folder, *, listen: Listen) -> None:
 
 @serve.command("helper")
 @grouped
-def serve_helper(folder: Folder, *, listen: Listen) -> None:
+def serve_helper(folder: Folder, cluster: OwnCluster = None, *, listen: Listen) -> None:
     """Open each round's total once."""
     from hushrec.service.local import require_server_extra
 
     require_server_extra()
+    from hushrec.service.cluster import workers_at
     from hushrec.service.database import SqlStore
     from hushrec.service.folders import HelperFolder
     from hushrec.service.helper_app import helper_app
@@ -213,25 +230,28 @@ def serve_helper(folder: Folder, *, listen: Listen) -> None:
 
     start_serving()
     listening, own = Listening(**asdict(listen)), HelperFolder.read(folder)
-    with closing(SqlStore(own.config.database_in(folder))) as store:
-        listening.serve(helper_app(own, store), own.public.helper.url if own.public.helper else "")
+    with closing(SqlStore(own.config.database_in(folder))) as store, workers_at(cluster) as workers:
+        url = own.public.helper.url if own.public.helper else ""
+        listening.serve(helper_app(own, store, workers), url)
 
 
 @serve.command("keyholder")
 def serve_keyholder(
     share: Annotated[Path, Argument(help="This holder's file from the dealer.")],
     every: Annotated[float, Option(min=0.05, help="Seconds between visits.")] = 5,
+    cluster: OwnCluster = None,
 ) -> None:
     """Visit the recommender, and help to open its totals. It listens on no port."""
     import time
 
     from hushrec.device.keyholder import SHARE, KeyHolder
     from hushrec.device.store import FileStore
+    from hushrec.service.cluster import workers_at
 
     start_serving()
     own, log, trouble = SHARE.decode(share.read_bytes()), logging.getLogger("hushrec"), ""
-    with closing(FileStore(share.with_suffix(".db"))) as store:
-        holder = KeyHolder(store, own)
+    with closing(FileStore(share.with_suffix(".db"))) as store, workers_at(cluster) as workers:
+        holder = KeyHolder(store, own, workers)
         log.info("holding a key share for %s", own.recommender.url)
         while True:
             try:

@@ -9,6 +9,7 @@ from typing import Self, final
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hushrec.cores import THREADS, Workers
 from hushrec.crypto.common import Arithmetic, NamedKey, RunningTotal
 from hushrec.crypto.groups import MAX_LOGARITHM, SECP256K1, Group, Point
 from hushrec.crypto.packing import grid_bound, magnitude, spread_over, to_grid, within
@@ -72,9 +73,9 @@ class PrivateKey:
 
     def decrypt(self, vector: EncryptedVector) -> NDArray[np.int64]:
         self.public.require_id(vector.key.id)
-        return vector.decode(self._unmaskers(vector.firsts))
+        return vector.decode(self._unmaskers(vector.firsts, THREADS))
 
-    def open(self, request: bytes, noise: ArrayLike) -> bytes:
+    def open(self, request: bytes, noise: ArrayLike, workers: Workers = THREADS) -> bytes:
         """Answer `EncryptedVector.request`, adding integer noise; for no noise, give zeros.
 
         The reply is noise·G − s·c₁, which the asker adds to c₂.
@@ -82,7 +83,7 @@ class PrivateKey:
         group, steps = self.public.group, to_grid(noise).tolist()
         key_id, firsts = _REQUEST.decode(request)
         self.public.require_id(key_id)
-        unmaskers = self._unmaskers(group.split(firsts, len(steps)))
+        unmaskers = self._unmaskers(group.split(firsts, len(steps)), workers)
         return _OPENED.encode(
             (key_id, group.join(map(group.sum, unmaskers, map(group.message, steps))))
         )
@@ -99,8 +100,8 @@ class PrivateKey:
             raise FormatError("this ElGamal key is damaged; use an undamaged copy")
         return key
 
-    def _unmaskers(self, firsts: Iterable[Point]) -> Iterable[Point]:
-        return (self.public.group.times(first, -self._secret) for first in firsts)
+    def _unmaskers(self, firsts: Sequence[Point], workers: Workers) -> list[Point]:
+        return self.public.group.times_each(firsts, -self._secret, workers)
 
 
 @final

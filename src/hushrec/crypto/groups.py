@@ -2,20 +2,24 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from threading import Lock
 from typing import Any
 
 from coincurve import PublicKey
 
+from hushrec.cores import Workers
 from hushrec.crypto.packing import OutOfRangeError
 from hushrec.errors import FormatError
+from hushrec.formats import Format
 
 Point = Any
 
 MAX_LOGARITHM = 1 << 36
 _MAX_REACH = 1 << 17
+_MULTIPLES = Format("job-multiples", tuple[bytes, int, bytes])
+_MULTIPLES_PER_JOB = 256, 10_000
 
 
 class Group(ABC):
@@ -43,6 +47,10 @@ class Group(ABC):
     def message(self, value: int) -> Point:
         """The point that stands for a value. The thesis allows it a generator of its own."""
         return self.base(value)
+
+    def times_each(self, points: Sequence[Point], scalar: int, workers: Workers) -> list[Point]:
+        """The workers may learn the scalar."""
+        return [self.times(point, scalar) for point in points]
 
     def weighted_sum(self, points: Iterable[Point], weights: Iterable[int]) -> Point:
         return self.sum(*(self.times(*term) for term in zip(points, weights, strict=True)))
@@ -122,6 +130,13 @@ class _Secp256k1(Group):
         scalar %= self.order
         return point.multiply(scalar.to_bytes(32, "big")) if point is not None and scalar else None
 
+    def times_each(self, points: Sequence[Point], scalar: int, workers: Workers) -> list[Point]:
+        def job(run: Sequence[Point]) -> bytes:
+            return _MULTIPLES.encode((self.join(run), len(run), (scalar % self.order).to_bytes(32)))
+
+        multiples = b"".join(workers.share(_multiples, points, job, _MULTIPLES_PER_JOB))
+        return self.split(multiples, len(points))
+
     def sum(self, *points: Point) -> Point:
         terms = [point for point in points if point is not None]
         if len(terms) < 2:
@@ -139,3 +154,9 @@ class _Secp256k1(Group):
 
 
 SECP256K1: Group = _Secp256k1()
+
+
+def _multiples(job: bytes) -> bytes:
+    points, count, scalar = _MULTIPLES.decode(job)
+    group, times = SECP256K1, int.from_bytes(scalar)
+    return group.join(group.times(point, times) for point in group.split(points, count))

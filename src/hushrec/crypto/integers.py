@@ -7,11 +7,15 @@ from typing import TypeVar
 import gmpy2
 from gmpy2 import mpz
 
-from hushrec.cores import spread
+from hushrec.cores import THREADS, Workers, spread
 from hushrec.errors import FormatError
+from hushrec.formats import Format
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+_POWERS = Format("job-powers", tuple[bytes, int, bytes, bytes])
+_POWERS_PER_JOB = 1, 32
 
 
 def byte_length(number: int | mpz) -> int:
@@ -57,6 +61,28 @@ def on_all_cores(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Res
 
     step = min(8, len(jobs) // 16 + 1)
     return [result for part in spread(unlocked, range(0, len(jobs), step)) for result in part]
+
+
+def secret_powers(
+    bases: Sequence[mpz], exponent: mpz, modulus: mpz, workers: Workers = THREADS
+) -> list[mpz]:
+    """Each base to one power, in a time that does not depend on it. The workers learn it."""
+
+    def job(run: Sequence[mpz]) -> bytes:
+        residues = join((base % modulus for base in run), modulus)
+        return _POWERS.encode((residues, len(run), as_bytes(exponent), as_bytes(modulus)))
+
+    powers = b"".join(workers.share(_secret_powers, bases, job, _POWERS_PER_JOB))
+    return split(powers, modulus, len(bases))
+
+
+def _secret_powers(job: bytes) -> bytes:
+    residues, count, *numbers = _POWERS.decode(job)
+    exponent, modulus = (mpz.from_bytes(number, "big") for number in numbers)
+    bases = split(residues, modulus, count)
+    with gmpy2.context(allow_release_gil=True):
+        powers = [gmpy2.powmod_sec(base, exponent, modulus) for base in bases]
+    return join(powers, modulus)
 
 
 def product_of_powers(bases: Sequence[mpz], exponents: Sequence[int], modulus: mpz) -> mpz:

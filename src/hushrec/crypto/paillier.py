@@ -13,9 +13,10 @@ import gmpy2
 from gmpy2 import mpz
 from numpy.typing import ArrayLike, NDArray
 
+from hushrec.cores import THREADS, Workers
 from hushrec.crypto.common import NamedKey
 from hushrec.crypto.encrypted import EncryptedVector
-from hushrec.crypto.integers import as_bytes, join, on_all_cores, product, random_unit, split
+from hushrec.crypto.integers import as_bytes, join, product, random_unit, secret_powers, split
 from hushrec.crypto.packing import Layout, grid_bound, within
 from hushrec.crypto.primes import blum_primes, subgroup_prime
 from hushrec.crypto.zeros import FixedBaseZeros, UniformZeros
@@ -138,12 +139,19 @@ class _Half:
         self._p, self.square, self._order, self._rest = p, p * p, order, (p - 1) // order
         self._short_scale, self._full_scale = gmpy2.invert(order * q, p), gmpy2.invert(-q, p)
 
-    def decrypt(self, c: mpz) -> mpz:
-        power = gmpy2.powmod_sec(c % self.square, self._order, self.square)
-        if power % self._p == 1:
-            return power // self._p * self._short_scale % self._p
-        power = gmpy2.powmod_sec(power, self._rest, self.square)
-        return power // self._p * self._full_scale % self._p
+    def decrypt(self, ciphertexts: Sequence[mpz], workers: Workers) -> list[mpz]:
+        p, powers = self._p, secret_powers(ciphertexts, self._order, self.square, workers)
+        outside = [power for power in powers if power % p != 1]
+        full = iter(secret_powers(outside, self._rest, self.square, workers))
+        return [
+            (
+                power // p * self._short_scale
+                if power % p == 1
+                else next(full) // p * self._full_scale
+            )
+            % p
+            for power in powers
+        ]
 
 
 class PrivateKey(_Encryptor):
@@ -189,14 +197,10 @@ class PrivateKey(_Encryptor):
         self.public.require_id(vector.key.id)
         return vector.unpack(self.decrypt_raw(vector.numbers))
 
-    def decrypt_raw(self, ciphertexts: Sequence[mpz]) -> list[mpz]:
+    def decrypt_raw(self, ciphertexts: Sequence[mpz], workers: Workers = THREADS) -> list[mpz]:
         """Residues modulo n, by the Chinese remainder theorem."""
-
-        def decrypt(c: mpz) -> mpz:
-            at_p, at_q = (half.decrypt(c) for half in self._halves)
-            return at_q + (at_p - at_q) * self._q_inverse % self.p * self.q
-
-        return on_all_cores(decrypt, ciphertexts)
+        pairs = zip(*(half.decrypt(ciphertexts, workers) for half in self._halves), strict=True)
+        return [at_q + (at_p - at_q) * self._q_inverse % self.p * self.q for at_p, at_q in pairs]
 
     def _from_residues(self, residues: list[mpz]) -> mpz:
         (at_p, at_q), (p, q) = residues, self._halves

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from hushrec.cores import THREADS, Workers
 from hushrec.crypto.elgamal import EncryptedVector, PublicKey, random_scalar
 from hushrec.crypto.groups import SECP256K1, Group, Point
 from hushrec.crypto.sharing import (
@@ -99,11 +100,11 @@ class Holder:
     number: int
     secret: int = field(repr=False)
 
-    def share(self, vector: EncryptedVector) -> bytes:
+    def share(self, vector: EncryptedVector, workers: Workers = THREADS) -> bytes:
         """This holder's part in decrypting the vector, with one proof for all of it."""
         public, group, firsts = self.key.public, self.key.public.group, vector.exported().firsts
         public.require_id(vector.key.id)
-        parts = group.join(group.times(first, self.secret) for first in firsts)
+        parts = group.join(group.times_each(firsts, self.secret, workers))
         claim, _, batch = self.key._batch(self.number, firsts, parts)
         nonce = random_scalar(group)
         [e] = challenges(1, *claim, group.join((group.times(batch, nonce), group.base(nonce))))

@@ -13,6 +13,7 @@ from typing import Self
 import gmpy2
 from gmpy2 import mpz
 
+from hushrec.cores import THREADS, Workers
 from hushrec.crypto.encrypted import EncryptedVector
 from hushrec.crypto.integers import (
     as_bytes,
@@ -21,6 +22,7 @@ from hushrec.crypto.integers import (
     product_of_powers,
     random_below,
     random_unit,
+    secret_powers,
 )
 from hushrec.crypto.paillier import DEFAULT_BITS, PrivateKey, PublicKey, check_key_bits
 from hushrec.crypto.primes import Progress, is_safe, safe_primes
@@ -132,15 +134,15 @@ class Holder:
     number: int
     secret: mpz = field(repr=False)
 
-    def share(self, vector: EncryptedVector) -> bytes:
+    def share(self, vector: EncryptedVector, workers: Workers = THREADS) -> bytes:
         """This holder's part in decrypting the vector, with one proof for all of it."""
         key, square, ciphertexts = self.key, self.key.public.square, vector.exported()
         key.public.require_id(vector.key.id)
         exponent = math.factorial(key.holders) * self.secret
-        parts = join(_secret_powers(ciphertexts, 2 * exponent, square), square)
+        parts = join(secret_powers(ciphertexts, 2 * exponent, square, workers), square)
         claim, _, batch = key._batch(self.number, ciphertexts, parts)
         nonce = random_below(1 << key._nonce_bits) + 1
-        commitments = _secret_powers([batch, key.base], nonce, square)
+        commitments = secret_powers([batch, key.base], nonce, square)
         [e] = challenges(1, *claim, join(commitments, square))
         return _SHARE.encode(
             (key.public.id, parts, as_bytes(mpz(e)), as_bytes(nonce + e * exponent))
@@ -199,7 +201,3 @@ def share_out(
     )
     key = ThresholdKey(public, len(polynomial), mpz(theta), base, tuple(verifiers))
     return key, [Holder(key, number, secret) for number, secret in enumerate(secrets, 1)]
-
-
-def _secret_powers(bases: Sequence[mpz], exponent: mpz, modulus: mpz) -> list[mpz]:
-    return on_all_cores(lambda base: gmpy2.powmod_sec(base, exponent, modulus), bases)

@@ -6,6 +6,7 @@ from typing import Any, Self
 from gmpy2 import mpz
 from numpy.typing import ArrayLike, NDArray
 
+from hushrec.cores import THREADS, Workers
 from hushrec.crypto.common import RunningTotal
 from hushrec.crypto.encrypted import EncryptedVector
 from hushrec.crypto.integers import join, random_below, split
@@ -64,7 +65,9 @@ def blind(vector: EncryptedVector) -> tuple[bytes, Blinding]:
     return blinded.to_bytes(), Blinding(key, layout, pads)
 
 
-def open_blinded(key: PrivateKey, request: bytes, noise: ArrayLike, capacity: int) -> bytes:
+def open_blinded(
+    key: PrivateKey, request: bytes, noise: ArrayLike, capacity: int, workers: Workers = THREADS
+) -> bytes:
     """Decrypt a request and add integer noise to each value; for no noise, give zeros.
 
     The length and the capacity are the opener's own, so a request cannot misplace the noise.
@@ -73,7 +76,7 @@ def open_blinded(key: PrivateKey, request: bytes, noise: ArrayLike, capacity: in
     vector = EncryptedVector.from_bytes(
         request, public, length=len(steps), capacity=capacity, fraction_bits=0
     )
-    pairs = zip(vector.layout.pack(steps), key.decrypt_raw(vector.numbers), strict=True)
+    pairs = zip(vector.layout.pack(steps), key.decrypt_raw(vector.numbers, workers), strict=True)
     noisy = ((extra + plaintext) % public.n for extra, plaintext in pairs)
     return _OPENED.encode((public.id, vector.layout, join(noisy, public.n)))
 

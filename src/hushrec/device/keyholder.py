@@ -4,6 +4,7 @@ from contextlib import closing
 
 import msgspec
 
+from hushrec.cores import THREADS, Workers
 from hushrec.device.deployment import Address, SumKeys
 from hushrec.device.link import Link
 from hushrec.formats import Format
@@ -31,9 +32,11 @@ SHARE = Format("key-share", Share)
 
 
 class KeyHolder:
-    def __init__(self, store: Store, share: Share) -> None:
+    def __init__(self, store: Store, share: Share, workers: Workers = THREADS) -> None:
         self._share = share
-        self._helper = Helper(store, share.sum.secure_sum(), share.secret_key, share.min_cohort)
+        self._helper = Helper(
+            store, share.sum.secure_sum(), share.secret_key, share.min_cohort, workers
+        )
 
     def answer(self, attempts: int = 5) -> bool:
         """Answer the question that waits for this holder. False if there is none."""

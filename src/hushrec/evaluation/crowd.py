@@ -1,44 +1,21 @@
-"""Simulated devices: who is online, what each has spent, and the reports that they make."""
+"""Simulated devices: who is online, what each has spent, and which report together."""
 
-import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
-from hushrec.data.profiles import Positions, Profiles, blocks
+from hushrec.cores import Workers
+from hushrec.data.profiles import Positions, Profiles
+from hushrec.evaluation.batches import Batch, Partition, consecutive, new_credentials
 from hushrec.protocol.ledger import Budget, Ledger
-from hushrec.protocol.messages import REPORT, Report
-from hushrec.protocol.participant import Credential, Task, new_credential
+from hushrec.protocol.participant import Credential
 from hushrec.protocol.plan import Plan, Round
 from hushrec.protocol.refusals import Refusal
 from hushrec.protocol.sums.base import SecureSum
 
-_BATCHES_AT_LEAST = 8
-
-
-@dataclass
-class Batch:
-    """Some devices of one group, and what it took them to report."""
-
-    devices: list[int]
-    profiles: Profiles
-    credentials: Sequence[Credential]
-    seconds: float = 0.0
-    first_report: bytes = field(default=b"", repr=False)
-
-    @property
-    def group(self) -> int:
-        return self.credentials[0].group
-
-    def reports(self, task: Task) -> Iterator[tuple[str, Report]]:
-        started = time.thread_time()
-        made = task.reports(self.profiles, self.credentials)
-        for device, report in zip(self.devices, made, strict=True):
-            self.seconds += time.thread_time() - started
-            self.first_report = self.first_report or REPORT.encode(report)
-            yield str(device), report
-            started = time.thread_time()
+_PARTITIONS_PER_WORKER = 4
+_RATINGS_PER_PARTITION = 500_000
 
 
 class Crowd:
@@ -58,24 +35,22 @@ class Crowd:
     def largest_cost(self) -> float:
         return max(ledger.lifetime() for ledger in self._ledgers)
 
-    def enter(self, plan: Plan, secure_sum: SecureSum) -> None:
-        self._credentials = [new_credential(plan, secure_sum) for _ in self._ledgers]
+    def enter(self, plan: Plan, secure_sum: SecureSum, workers: Workers) -> None:
+        self._credentials = new_credentials(plan, secure_sum, len(self._profiles), workers)
         self._groups = np.array([credential.group for credential in self._credentials])
+        self._partitions = _partitions(self._profiles, workers.count * _PARTITIONS_PER_WORKER)
 
     def batches(self, round: Round) -> Iterator[Batch]:
         """The devices that come online in this round and whose ledgers allow it."""
-        present = self._present(round.plan)
-        paid = np.array([device for device in present.tolist() if self._pays(device, round)], int)
-        self._joined[paid] += 1
-        learner = round.plan.learner
-        work = learner.work(round.step, self._profiles)
-        for group in range(round.plan.groups):
-            members = paid[self._groups[paid] == group]
-            size = min(learner.batch_size(round.step), work[members].sum() / _BATCHES_AT_LEAST)
-            for run in blocks(work[members], size):
-                devices = members[run].tolist()
-                credentials = [self._credentials[device] for device in devices]
-                yield Batch(devices, self._profiles.take(devices), credentials)
+        present, sampled = self._present(round.plan), True
+        edges = np.searchsorted(present, [each.first for each in self._partitions[1:]])
+        for partition, own in zip(self._partitions, np.split(present, edges), strict=True):
+            paid = np.array([device for device in own.tolist() if self._pays(device, round)], int)
+            self._joined[paid] += 1
+            for group in np.unique(self._groups[paid]):
+                devices = paid[self._groups[paid] == group].tolist()
+                yield Batch(partition, devices, [self._credentials[d] for d in devices], sampled)
+                sampled = False
 
     def _present(self, plan: Plan) -> Positions:
         chance = self._rng.random(len(self._ledgers))
@@ -95,3 +70,12 @@ class Crowd:
         except Refusal:
             return False
         return True
+
+
+def _partitions(profiles: Profiles, fewest: int) -> list[Partition]:
+    """Of about equal work, half of which is taken to follow the ratings and half the devices."""
+    work = profiles.counts + profiles.counts.mean() + 1
+    count = fewest * (1 + len(profiles.items) // (fewest * _RATINGS_PER_PARTITION))
+    firsts = np.searchsorted(np.cumsum(work), np.arange(count) * work.sum() / count)
+    edges = [*np.unique(firsts).tolist(), len(profiles)]
+    return [Partition(first, consecutive(profiles, first, last)) for first, last in pairwise(edges)]

@@ -12,16 +12,20 @@ from typing import Any
 
 from hushrec.data.ratings import Ratings
 from hushrec.device.link import Link
+from hushrec.device.neighbours import RemoteDesk
 from hushrec.device.reporting import fetch_task
 from hushrec.errors import InputError
-from hushrec.evaluation.conditions import Conditions
-from hushrec.evaluation.crowd import Batch
+from hushrec.evaluation.batches import Batch
+from hushrec.evaluation.conditions import FEWEST_PEERS, Conditions
 from hushrec.evaluation.trial import Watcher
 from hushrec.models.model import Model, model_from_bytes
+from hushrec.models.registry import learner_named
+from hushrec.models.user_knn import UserKNN
 from hushrec.protocol.messages import REPORT
 from hushrec.protocol.participant import Policy, Task
 from hushrec.protocol.planning import Order
 from hushrec.protocol.publishing import MODEL
+from hushrec.protocol.queries import Desk
 from hushrec.protocol.training import Training
 from hushrec.service.api import TrainingRequest
 from hushrec.service.local import LocalDeployment
@@ -34,12 +38,15 @@ _TOKENS_PER_REQUEST = 50_000
 def http_servers(
     ratings: Ratings, given: Conditions, order: Order, watcher: Watcher
 ) -> Iterator["HttpServers"]:
+    peers = isinstance(learner_named(order.model, order.settings), UserKNN)
     policy = Policy(
         scale=ratings.scale,
         models=(order.model,),
         budget=given.budget,
-        min_cohort=order.min_cohort,
+        min_cohort=min(order.min_cohort, FEWEST_PEERS) if peers else order.min_cohort,
         allow_exact=order.mu is None,
+        query_key_bits=given.key_bits,
+        quotients=given.quotients,
     )
     tick = partial(watcher.advance, "Starting servers", None)
     with ExitStack() as stack:
@@ -67,13 +74,16 @@ class HttpServers:
             self._tokens |= self._operator.issue_tokens(names[first : first + _TOKENS_PER_REQUEST])
         # A client for each connection: one shared pool spends its time choosing among them.
         address, token = self._deployment.recommender, self._tokens["observer"]
-        self._idle = deque(Link(address, token, attempts=12) for _ in range(_CONNECTIONS))
+        self._links = [Link(address, token, attempts=12) for _ in range(_CONNECTIONS)]
+        self._idle = deque(self._links)
         self._senders = ThreadPoolExecutor(_CONNECTIONS)
 
     def close(self) -> None:
-        self._senders.shutdown(cancel_futures=True)
-        for link in self._idle:
+        # Ctrl-C stops the servers too, and a sender with an open link would retry for minutes.
+        self._senders.shutdown(wait=False, cancel_futures=True)
+        for link in self._links:
             link.close()
+        self._senders.shutdown()
 
     def begin(self, order: Order, earlier: Model[Any] | None) -> None:
         if earlier is not None:
@@ -112,6 +122,11 @@ class HttpServers:
             return None
         keys = self._deployment.recommender_key, self._deployment.model_key
         return model_from_bytes(MODEL.read(self._idle[0].get(f"/v1/models/{version}"), *keys).model)
+
+    def desk(self, device: str, policy: Policy, quota: int | None) -> Desk:
+        self._operator.set_quota(quota, device=device)
+        self._links.append(Link(self._deployment.recommender, self._tokens[device], timeout=600))
+        return RemoteDesk(self._links[-1])
 
     def _send(self, device: str, report: bytes) -> None:
         link = self._idle.pop()

@@ -2,23 +2,29 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from itertools import tee
 from typing import Any, Protocol
 
-from hushrec.cores import spread
+from hushrec.cores import Workers
 from hushrec.data.ratings import Ratings
-from hushrec.evaluation.crowd import Batch
+from hushrec.evaluation.batches import Batch, report_and_add
 from hushrec.models.model import Model
 from hushrec.protocol.helper import Helper
-from hushrec.protocol.intake import Bundle, bundle
 from hushrec.protocol.messages import RELEASE, Release, SealCheck
-from hushrec.protocol.participant import Task
+from hushrec.protocol.participant import Policy, Task
 from hushrec.protocol.planning import Order, draw_plan
+from hushrec.protocol.publishing import Grant
+from hushrec.protocol.queries import Desk
 from hushrec.protocol.recommender import Recommender
+from hushrec.protocol.relay import Relay
 from hushrec.protocol.store import MemoryStore
 from hushrec.protocol.sums.base import DealtKey, SecureSum
+from hushrec.protocol.sums.masks import PlainSum
 from hushrec.protocol.training import Training
 from hushrec.protocol.versions import current_model
+
+_LONG_REPORT_BYTES = 2**22
+"""Longer masks keep threads busy, and their totals are slow to pass between processes."""
 
 
 class Servers(Protocol):
@@ -40,17 +46,19 @@ class Servers(Protocol):
 
     def model(self) -> Model[Any] | None: ...
 
-
-def bundled(task: Task, batch: Batch) -> tuple[Batch, Bundle]:
-    return batch, bundle(task.round, task.secure_sum, batch.group, batch.reports(task))
+    def desk(self, device: str, policy: Policy, quota: int | None) -> Desk:
+        """Where a device takes its neighbour queries."""
 
 
 class LocalServers:
     opener_seconds: float | None = 0.0
     opener_bytes: int | None = 0
 
-    def __init__(self, ratings: Ratings, secure_sum: SecureSum, keys: Sequence[DealtKey]) -> None:
+    def __init__(
+        self, ratings: Ratings, secure_sum: SecureSum, keys: Sequence[DealtKey], workers: Workers
+    ) -> None:
         self.sum = secure_sum
+        self._workers = workers
         self._catalogue, self._scale = ratings.catalogue, ratings.scale
         self._keys = keys
         self._recommender = Recommender(MemoryStore(), secure_sum)
@@ -72,8 +80,13 @@ class LocalServers:
         return Task(*opened, self.sum) if opened else None
 
     def deliver(self, task: Task, batches: Iterable[Batch]) -> Iterator[Batch]:
-        for batch, added in self._bundles(task, batches):
-            if refusal := self._recommender.accept([added], self._check)[0]:
+        sent, awaited = tee(batches)
+        jobs = (batch.job(task) for batch in sent)
+        masks = isinstance(self.sum, PlainSum)
+        locked = not masks or self.sum.vector_bytes(task.round) < _LONG_REPORT_BYTES
+        outcomes = self._workers.map(report_and_add, jobs, locked=locked)
+        for batch, outcome in zip(awaited, outcomes, strict=True):
+            if refusal := self._recommender.accept([batch.done(task, outcome)], self._check)[0]:
                 raise refusal
             yield batch
 
@@ -85,24 +98,28 @@ class LocalServers:
         with self._recommender.store.snapshot() as records:
             return current_model(records)
 
-    def _bundles(self, task: Task, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Bundle]]:
-        return spread(partial(bundled, task), batches)
+    def desk(self, device: str, policy: Policy, quota: int | None) -> Desk:
+        grant = None if quota is None else Grant(quota, 1)
+        return Relay(self._recommender.store, policy, device, 0, grant)
 
     def _helper(self, group: int, number: int) -> Helper:
         if (group, number) not in self._helpers:
             secret = self._keys[group].secrets[number - 1]
-            self._helpers[group, number] = Helper(MemoryStore(), self.sum, secret, min_cohort=1)
+            self._helpers[group, number] = Helper(
+                MemoryStore(), self.sum, secret, min_cohort=1, workers=self._workers
+            )
         return self._helpers[group, number]
 
     def _check(self, check: SealCheck) -> list[bytes | None]:
-        started = time.thread_time()
+        started = time.thread_time() + self._workers.seconds
         tags = self._helper(0, 1).check(check)
-        self.opener_seconds = (self.opener_seconds or 0) + time.thread_time() - started
+        spent = time.thread_time() + self._workers.seconds - started
+        self.opener_seconds = (self.opener_seconds or 0) + spent
         return tags
 
     def _ask(self, number: int, release: Release) -> bytes:
-        started = time.process_time()
+        started = self._workers.cpu_time()
         answer = self._helper(release.group, number).release(release)
-        self.opener_seconds = (self.opener_seconds or 0) + time.process_time() - started
+        self.opener_seconds = (self.opener_seconds or 0) + self._workers.cpu_time() - started
         self.opener_bytes = (self.opener_bytes or 0) + len(RELEASE.encode(release)) + len(answer)
         return answer

@@ -1,22 +1,25 @@
 """Play every device and server of a training. For evaluation, not for privacy."""
 
 import time
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from hushrec.cores import core_count
+from hushrec.cores import THREADS, Workers
 from hushrec.data.ratings import Ratings
 from hushrec.errors import HushrecError
 from hushrec.evaluation.conditions import Conditions
 from hushrec.evaluation.crowd import Crowd
+from hushrec.evaluation.processes import Processes
+from hushrec.evaluation.sampling import sampled
 from hushrec.evaluation.servers import LocalServers, Servers
 from hushrec.evaluation.trial import Cost, Trial, Watcher
 from hushrec.models.learner import Learner
 from hushrec.models.model import Model
+from hushrec.models.neighbourhood import NeighbourModel
 from hushrec.protocol import foresight
 from hushrec.protocol.participant import Policy, Task, vet_plan
 from hushrec.protocol.plan import DEFAULT_MIN_COHORT
@@ -24,6 +27,8 @@ from hushrec.protocol.planning import Order
 from hushrec.protocol.sums.registry import sum_named
 
 _LONG_SECONDS = 30
+_REPORT_SECONDS = 40e-6
+"""About what any report costs all parties, apart from its length."""
 
 
 def simulate(
@@ -49,17 +54,23 @@ def simulate(
             f"{DEFAULT_MIN_COHORT} to {order.min_cohort}."
         )
     # The batches already fill the cores, and idle BLAS threads would spin on them.
-    with _servers(ratings, given, order, notes) as servers, threadpool_limits(1):
+    with (
+        _workers(given) as workers,
+        _servers(ratings, given, order, notes, workers) as servers,
+        threadpool_limits(1),
+    ):
         started = time.perf_counter()
         servers.begin(order, earlier)
-        cost, sample = _play(servers, ratings, given, notes)
+        cost, sample = _play(servers, ratings, given, notes, workers)
         model, training = servers.model(), servers.training()
         cost = replace(cost, train_seconds=time.perf_counter() - started)
-    for past in training.history:
-        if past.discarded:
-            notes.note(f"Round {past.turn.number + 1} was discarded: {past.discarded}.")
-    if model is None or training.phase != "finished":
-        raise HushrecError(f"the training failed: {training.trouble}")
+        for past in training.history:
+            if past.discarded:
+                notes.note(f"Round {past.turn.number + 1} was discarded: {past.discarded}.")
+        if model is None or training.phase != "finished":
+            raise HushrecError(f"the training failed: {training.trouble}")
+        if isinstance(model, NeighbourModel):
+            model, cost = sampled(servers, model, ratings, given, cost, notes)
     return Trial(model, ratings, cost, tuple(notes.kept), sample)
 
 
@@ -79,8 +90,16 @@ class _Notes(Watcher):
         self._watcher.opened(task)
 
 
+def _workers(given: Conditions) -> AbstractContextManager[Workers]:
+    if given.cluster is not None:
+        from hushrec.service.cluster import workers_at
+
+        return workers_at(given.cluster)
+    return nullcontext(THREADS) if given.http else closing(Processes())
+
+
 def _servers(
-    ratings: Ratings, given: Conditions, order: Order, watcher: Watcher
+    ratings: Ratings, given: Conditions, order: Order, watcher: Watcher, workers: Workers
 ) -> AbstractContextManager[Servers]:
     if given.http:
         from hushrec.evaluation.over_http import http_servers
@@ -90,27 +109,32 @@ def _servers(
     tick = partial(watcher.advance, "Making keys", None)
     keys = [kind.deal(given.sharing, tick) for _ in range(given.groups)]
     secure_sum = kind([key.public for key in keys])
-    return nullcontext(LocalServers(ratings, secure_sum, keys))
+    return nullcontext(LocalServers(ratings, secure_sum, keys, workers))
 
 
 def _play(
-    servers: Servers, ratings: Ratings, given: Conditions, watcher: Watcher
+    servers: Servers, ratings: Ratings, given: Conditions, watcher: Watcher, workers: Workers
 ) -> tuple[Cost, tuple[str, bytes] | None]:
     plan, devices = servers.training().plan, len(ratings.users)
     policy = Policy(
-        scale=ratings.scale, models=(plan.model,), min_cohort=plan.min_cohort, allow_exact=True
+        scale=ratings.scale,
+        models=(plan.model,),
+        min_cohort=plan.min_cohort,
+        allow_exact=True,
+        quotients=given.quotients,
     )
     vet_plan(plan, policy, servers.sum, consent=True)
     expected = devices * (1 - given.dropout)
     reports = expected + servers.sum.opening_work * servers.sum.needed * plan.groups
-    seconds = foresight.device_seconds(plan, servers.sum) * reports / core_count()
-    if seconds > _LONG_SECONDS:
-        watcher.note(f"The cryptography will take about {foresight.duration(seconds)}.")
+    seconds = foresight.device_seconds(plan, servers.sum) * reports
+    workers.expect(2 * seconds + _REPORT_SECONDS * expected * len(plan.steps))
+    if (wait := seconds / workers.count) > _LONG_SECONDS:
+        watcher.note(f"The cryptography will take about {foresight.duration(wait)}.")
 
-    started = time.process_time()
+    started = workers.cpu_time()
     crowd = Crowd(ratings.profiles, given.budget, given.dropout, given.seed)
-    crowd.enter(plan, servers.sum)
-    device_seconds = time.process_time() - started
+    crowd.enter(plan, servers.sum, workers)
+    device_seconds = workers.cpu_time() - started
     uploads: list[int] = []
     received, sample = 0, None
     while task := servers.task():
@@ -126,7 +150,7 @@ def _play(
         received += reported * uploads[-1] if reported else 0
         servers.close_round()
 
-    rest = time.process_time() - started - device_seconds - (servers.opener_seconds or 0)
+    rest = workers.cpu_time() - started - device_seconds - (servers.opener_seconds or 0)
     return Cost(
         epsilon=given.budget.epsilon_of(crowd.largest_cost) if plan.mu else None,
         delta=given.delta if plan.mu else None,

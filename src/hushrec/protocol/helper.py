@@ -1,9 +1,12 @@
 """The role of the helper, and of each key holder: open each round's total once."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import msgspec
 
+from hushrec.cores import THREADS, Workers, WorkersError
 from hushrec.crypto.noise import rounded_gaussian
 from hushrec.protocol.messages import RELEASE, Release, SealCheck
 from hushrec.protocol.plan import Round, read_plan
@@ -22,15 +25,22 @@ _RELEASED = shelf("releases", _Released)
 
 class Helper:
     def __init__(
-        self, store: Store, secure_sum: SecureSum, secret_key: bytes, min_cohort: int
+        self,
+        store: Store,
+        secure_sum: SecureSum,
+        secret_key: bytes,
+        min_cohort: int,
+        workers: Workers = THREADS,
     ) -> None:
         self._store = store
         self._sum = secure_sum
         self._min_cohort = min_cohort
         self.opener = secure_sum.opener(secret_key)
+        self.opener.workers = workers
 
     def check(self, check: SealCheck) -> list[bytes | None]:
-        return self.opener.tags(check)
+        with _workers_may_fail():
+            return self.opener.tags(check)
 
     def release(self, release: Release) -> bytes:
         """The answer for one set of reports. Fresh noise on a second answer would average out."""
@@ -42,7 +52,8 @@ class Helper:
                 return answer
         self._vet(round, release)
         noise = rounded_gaussian(round.server_sigma, round.step.length)
-        fresh = self.opener.answer(round, release, noise)
+        with _workers_may_fail():
+            fresh = self.opener.answer(round, release, noise)
         with self._store.transaction() as records:
             # Another request may have won in the meantime.
             if (answer := _earlier(records, key, request)) is not None:
@@ -63,6 +74,15 @@ class Helper:
                 Cause.COHORT_SIZE,
                 f"round has {cohort} devices, needs {least} to {plan.max_cohort}",
             )
+
+
+@contextmanager
+def _workers_may_fail() -> Iterator[None]:
+    """A passing refusal keeps the round, since the recommender asks again."""
+    try:
+        yield
+    except WorkersError as error:
+        raise Refusal(Cause.UNAVAILABLE, str(error)) from error
 
 
 def _earlier(records: Records, key: str, request: bytes) -> bytes | None:

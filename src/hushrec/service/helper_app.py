@@ -3,6 +3,7 @@
 from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from hushrec.cores import THREADS, Workers
 from hushrec.protocol.helper import Helper
 from hushrec.protocol.messages import RELEASE, SEAL_CHECK, SEAL_TAGS
 from hushrec.protocol.store import Store
@@ -10,9 +11,9 @@ from hushrec.service.folders import HelperFolder
 from hushrec.service.web import BINARY_BODY, Binary, Service, log, only, read_body
 
 
-def helper_app(folder: HelperFolder, store: Store) -> Service:
+def helper_app(folder: HelperFolder, store: Store, workers: Workers = THREADS) -> Service:
     public = folder.public
-    helper = Helper(store, public.sum.secure_sum(), folder.secret_key, public.min_cohort)
+    helper = Helper(store, public.sum.secure_sum(), folder.secret_key, public.min_cohort, workers)
     app = Service("helper", store, folder.config.operator)
     recommender = [only(recommender=folder.recommender.credential)]
 

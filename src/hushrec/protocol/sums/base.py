@@ -10,6 +10,7 @@ from typing import ClassVar
 import msgspec
 import numpy as np
 
+from hushrec.cores import THREADS, Workers
 from hushrec.crypto.noise import rounded_gaussian
 from hushrec.models.learner import check_setting
 from hushrec.protocol.clipping import Integers, Vector
@@ -125,6 +126,8 @@ class Opener(ABC):
     """The secret side of a sum."""
 
     group = 0
+    workers: Workers = THREADS
+    """They do the heavy part, and are trusted with the secret key."""
 
     def tags(self, check: SealCheck) -> list[bytes | None]:
         """For each seal a name that is equal for equal secrets, or None if it does not open."""

@@ -62,7 +62,7 @@ class _Unmasker(Opener):
         self._key = key
 
     def answer(self, round: Round, release: Release, noise: Integers) -> bytes:
-        return self._key.open(release.question, noise)
+        return self._key.open(release.question, noise, self.workers)
 
 
 class ThresholdElGamalSum(_UnderElGamal, ThresholdSum):

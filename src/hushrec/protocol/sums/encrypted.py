@@ -92,5 +92,6 @@ class _HolderOpener(Opener):
         self.group = secure_sum.public_keys.index(holder.key.to_bytes())
 
     def answer(self, round: Round, release: Release, noise: Integers) -> bytes:
-        share: bytes = self._holder.share(self._sum.read(round, self.group, release.question))
+        vector = self._sum.read(round, self.group, release.question)
+        share: bytes = self._holder.share(vector, self.workers)
         return share

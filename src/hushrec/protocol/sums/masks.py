@@ -3,18 +3,16 @@
 import os
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache, partial
-from itertools import pairwise
 
 import numpy as np
 
-from hushrec.cores import core_count, spread
-from hushrec.crypto.masks import SECRET_BYTES, Words, derive, expand
+from hushrec.crypto.masks import SECRET_BYTES, Words, add_masks, derive, expand
 from hushrec.crypto.sealing import Sealer, Unsealer
 from hushrec.errors import FormatError, WrongKeyError
+from hushrec.formats import Format
 from hushrec.protocol.clipping import Integers, Vector
 from hushrec.protocol.messages import Release, SealCheck, Ticket
-from hushrec.protocol.plan import Plan, Round
+from hushrec.protocol.plan import MAX_COHORT, Plan, Round
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.sums.base import Buffer, DealtKey, Opener, SecureSum, Sharing
 
@@ -22,7 +20,13 @@ _SEAL_INFO = b"hushrec/1 secret"
 _SEED_INFO = b"hushrec/1 seed"
 _TAG_INFO = b"hushrec/1 tag"
 _TURN = struct.Struct(">III")
-_REMEMBERED_SEALS = 500_000
+
+_LONG_MASK_BYTES = 2**19  # Threads gain nothing on shorter masks.
+_SEALS_PER_JOB = 256, 10_000
+_MASK_BYTES_PER_JOB = 2**26, 2**34
+_SEALS = Format("job-seals", tuple[bytes, bytes, list[bytes]])
+_SECRETS = Format("job-secrets", list[bytes | None])
+_SEEDS = Format("job-seeds", tuple[int, int, list[bytes]])
 
 
 def mask_seed(secret: bytes, round: Round, nonce: bytes) -> bytes:
@@ -98,10 +102,9 @@ class MaskedSum(PlainSum):
         return self._helper.seal(secret, _SEAL_INFO + plan.digest)
 
     def opener(self, secret_key: bytes) -> Opener:
-        key = Unsealer(secret_key)
-        if key.public != self.public_keys[0]:
+        if Unsealer(secret_key).public != self.public_keys[0]:
             raise WrongKeyError("the helper's key is not the one in the deployment file")
-        return MaskOpener(key)
+        return MaskOpener(secret_key)
 
     def _mask(self, round: Round, secret: bytes, ticket: Ticket) -> Words:
         seed = mask_seed(secret, round, ticket.nonce)
@@ -109,42 +112,67 @@ class MaskedSum(PlainSum):
 
 
 class MaskOpener(PlainOpener):
-    def __init__(self, key: Unsealer) -> None:
-        self._key = key
-        # A device sends the same seal in every round of a training.
-        self._secret = lru_cache(_REMEMBERED_SEALS)(self._unseal)
+    def __init__(self, secret_key: bytes) -> None:
+        self._secret_key = secret_key
+        self._opened: tuple[bytes, dict[bytes, bytes | None]] = b"", {}
 
     def tags(self, check: SealCheck) -> list[bytes | None]:
-        secrets = (self._secret(check.plan, seal) for seal in check.seals)
+        secrets = self._secrets(check.plan, check.seals)
         return [secret and derive(secret, _TAG_INFO)[:16] for secret in secrets]
 
-    def _unseal(self, plan: bytes, seal: bytes) -> bytes | None:
-        try:
-            secret = self._key.unseal(seal, _SEAL_INFO + plan)
-        except WrongKeyError:
-            return None
-        return secret if len(secret) == SECRET_BYTES else None
+    def _secrets(self, plan: bytes, seals: Sequence[bytes]) -> list[bytes | None]:
+        """A device sends the same seal in every round, so those of the latest plan are kept."""
+        latest, opened = self._opened
+        if latest != plan or len(opened) > MAX_COHORT:
+            _, opened = self._opened = plan, {}
+        new = [seal for seal in seals if seal not in opened]
+        parts = self.workers.share(
+            _unseal,
+            new,
+            lambda run: _SEALS.encode((self._secret_key, plan, list(run))),
+            _SEALS_PER_JOB,
+            locked=True,
+        )
+        secrets = [secret for part in parts for secret in _SECRETS.decode(part)]
+        opened.update(zip(new, secrets, strict=True))
+        return [opened[seal] for seal in seals]
 
     def _masks(self, round: Round, tickets: Sequence[Ticket]) -> Words:
+        secrets = self._secrets(round.plan.digest, [ticket.seal for ticket in tickets])
         seeds: dict[bytes, bytes] = {}
-        for ticket in tickets:
-            secret = self._secret(round.plan.digest, ticket.seal)
+        for ticket, secret in zip(tickets, secrets, strict=True):
             if secret is None:
                 raise Refusal(Cause.BAD_SEAL, "a seal does not open under this plan")
             if secret in seeds:
                 raise Refusal(Cause.REPEATED_REPORT, "two reports share one sealed secret")
             seeds[secret] = mask_seed(secret, round, ticket.nonce)
-        listed = list(seeds.values())
-        edges = np.linspace(0, len(listed), core_count() + 1, dtype=int)
-        parts = [listed[first:last] for first, last in pairwise(edges)]
         total = np.zeros(round.step.length, round.word)
-        for part in spread(partial(_added_masks, round.step.length, round.word.str), parts):
-            total += part
+        fewest, most = (1 + size // total.nbytes for size in _MASK_BYTES_PER_JOB)
+        for part in self.workers.share(
+            _add_masks,
+            list(seeds.values()),
+            lambda run: _SEEDS.encode((round.step.length, round.word.itemsize, list(run))),
+            (fewest, most),
+            locked=total.nbytes < _LONG_MASK_BYTES,
+        ):
+            total += np.frombuffer(part, round.word)
         return total
 
 
-def _added_masks(length: int, word: str, seeds: Sequence[bytes]) -> Words:
-    total, mask = np.zeros(length, word), np.empty(length, word)
-    for seed in seeds:
-        total += expand(seed, mask)
-    return total
+def _unseal(job: bytes) -> bytes:
+    secret_key, plan, seals = _SEALS.decode(job)
+    key = Unsealer(secret_key)
+
+    def secret_in(seal: bytes) -> bytes | None:
+        try:
+            secret = key.unseal(seal, _SEAL_INFO + plan)
+        except WrongKeyError:
+            return None
+        return secret if len(secret) == SECRET_BYTES else None
+
+    return _SECRETS.encode(list(map(secret_in, seals)))
+
+
+def _add_masks(job: bytes) -> bytes:
+    length, word_bytes, seeds = _SEEDS.decode(job)
+    return add_masks(seeds, np.zeros(length, f"<u{word_bytes}")).tobytes()

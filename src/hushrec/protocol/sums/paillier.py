@@ -1,11 +1,13 @@
 """Sums under Paillier, many values to a ciphertext: with two servers, or with key holders."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from hushrec.crypto import threshold_paillier
 from hushrec.crypto.packing import Layout
 from hushrec.crypto.paillier import PrivateKey, PublicKey
 from hushrec.crypto.totals import Blinding, Total, blind, open_blinded
+from hushrec.protocol import quotients
 from hushrec.protocol.clipping import Integers
 from hushrec.protocol.messages import Release
 from hushrec.protocol.plan import Round
@@ -46,6 +48,8 @@ class PaillierSum(_UnderPaillier):
         return DealtKey(key.public.to_bytes(), [key.to_secret_bytes()])
 
     def ask(self, round: Round, group: int, total: bytes) -> tuple[bytes, bytes]:
+        if round.plan.quotients:
+            return self.outgoing(round, group, total).to_bytes(), b""
         question, blinding = blind(self.outgoing(round, group, total))
         return question, blinding.to_secret_bytes()
 
@@ -65,7 +69,14 @@ class _Decryptor(Opener):
         self._key = key
 
     def answer(self, round: Round, release: Release, noise: Integers) -> bytes:
-        return open_blinded(self._key, release.question, noise, round.limit)
+        if round.plan.quotients:
+            return quotients.answer(round, release, partial(self._decrypted, round))
+        return open_blinded(self._key, release.question, noise, round.limit, self.workers)
+
+    def _decrypted(self, round: Round, encrypted: bytes) -> Integers:
+        total = Total(self._key.public, round.step.length, round.limit)
+        total.add(encrypted)
+        return self._key.decrypt(total.vector)
 
 
 class ThresholdPaillierSum(_UnderPaillier, ThresholdSum):
