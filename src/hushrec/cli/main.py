@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from hushrec.cli import audit, demo, deploying, device, operating, partner, pages, trying
+from hushrec.cli import audit, demo, deploying, device, operating, pages, partner, trying
 from hushrec.cli.options import command_group
 from hushrec.cli.output import note
 from hushrec.errors import HushrecError
