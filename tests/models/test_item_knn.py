@@ -106,7 +106,7 @@ def test_the_model_does_not_show_what_two_people_rated():
         table = {user: RATINGS.of(user) for user in RATINGS.users}
         for user in "u0", "u1":
             table[user]["rare"] = secret
-        return ItemKNN().fit(ratings_from(table))
+        return ItemKNN(min_overlap=3).fit(ratings_from(table))
 
     high, low = model_with(5), model_with(1)
     (rare,) = high.catalogue.positions("rare")

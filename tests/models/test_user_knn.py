@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from support import STARS, example, example_ratings, planted_ratings, ratings_from
 
-from hushrec.errors import InputError
 from hushrec.models.features import Levels
 from hushrec.models.jukebox import Jukebox
-from hushrec.models.learner import Figures
+from hushrec.models.learner import Learner
 from hushrec.models.user_knn import UserKNN
 
 TEA = example_ratings("tea_coffee")
@@ -80,6 +79,8 @@ def test_the_model_shows_neither_ids_nor_their_order():
 
 
 @pytest.mark.parametrize("method", [UserKNN, Jukebox])
-def test_there_are_no_sums_to_take(method):
-    with pytest.raises(InputError, match="not learned from sums"):
-        method().steps(Figures(devices=4, items=9, scale=STARS))
+def test_training_shows_only_counts_and_means_so_its_lists_are_fallbacks(method):
+    outline = Learner.fit(method(min_overlap=1), TEA)
+    assert outline.parameters.keys() == {"counts", "means"}
+    np.testing.assert_allclose(outline.averages.means, method().fit(TEA).averages.means)
+    assert outline.recommend(TEA.of("Aukje")).fallback

@@ -12,6 +12,7 @@ from hushrec.errors import InputError
 
 if TYPE_CHECKING:
     from hushrec.device.device import Device
+    from hushrec.protocol.queries import Progress
 
 app = command_group("Act as one person's device.")
 
@@ -86,10 +87,38 @@ def sync(folder: Folder) -> None:
         f"The model is version {synced.model_version}." if synced.model_version else "No model yet."
     )
     say(f"{'Reported in a round.' if synced.reported else 'Nothing was reported.'} {model}")
+    if synced.answers:
+        say(f"Answers given to peers' queries: {synced.answers}.")
+    if synced.query:
+        _show_query(synced.query)
     if synced.refusal and synced.refusal.cause is not Cause.ROUND_CLOSED:
         raise synced.refusal
     if synced.refusal:
         note(f"A report came late: {synced.refusal}.")
+
+
+@app.command()
+def ask(
+    folder: Folder,
+    peers: Annotated[
+        int | None, Option(help="How many to ask. By default twice the minimum cohort.")
+    ] = None,
+    wait: Annotated[
+        float, Option(metavar="SECONDS", help="After this, the minimum cohort will do.")
+    ] = 21_600,
+) -> None:
+    """Send an encrypted query, for a neighbour model that the device does not hold."""
+    with _open(folder) as device:
+        _show_query(device.ask(peers=peers, wait=wait))
+
+
+def _show_query(query: "Progress") -> None:
+    if query.stage == "done":
+        return say("The query is answered; `hushrec device recommend` now uses it.")
+    return say(
+        f"The query is {query.stage}: {query.answered} of {query.wanted} peers so far. "
+        "Sync again later."
+    )
 
 
 @app.command()
@@ -105,7 +134,10 @@ def recommend(
     if as_json:
         return print_json(asdict(best))
     if best.fallback:
-        note("The model knows none of your ratings, so this list is a fallback, not personal.")
+        note(
+            "The model knows none of your ratings, or needs `hushrec device ask` first, "
+            "so this list is a fallback, not personal."
+        )
     rows = [(item, title(item), score) for item, score in zip(best.items, best.scores, strict=True)]
     return print_table(rows, ("item", "title", "score"), text_columns=2)
 

@@ -42,6 +42,10 @@ Joins = Annotated[
     int | None, Option(metavar="M", help="Each device joins at most M rounds, paying 1/M for each.")
 ]
 KeyBits = Annotated[int, Option(metavar="B", help="Size of Paillier keys.")]
+Quotients = Annotated[
+    bool,
+    Option("--quotients", help="item-knn over paillier: the recommender sees no totals."),
+]
 Holders = Annotated[int, Option(help="Threshold sums: key holders in each group.")]
 Needed = Annotated[int, Option(help="Threshold sums: key holders who must answer.")]
 Groups = Annotated[int, Option(help="Threshold sums: groups of devices, each with its own key.")]
@@ -128,6 +132,12 @@ class Settings:
     threshold: Annotated[float | None, Option(help="Neighbour models: least similarity.")] = None
     min_overlap: Annotated[int | None, Option(help="Neighbour models: least in common.")] = None
     neighbours: Annotated[int | None, Option(help="Neighbour models: most neighbours.")] = None
+    baselines: Annotated[
+        bool | None, Option("--baselines", help="Neighbour models: biases in place of means.")
+    ] = None
+    shrinkage: Annotated[
+        float | None, Option(help="Neighbour models: the overlap that halves a similarity.")
+    ] = None
     setting: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other model setting.")
     ] = None
@@ -162,6 +172,7 @@ class Simulating:
     dropout: Annotated[float, Option(metavar="P", help="Chance to miss each round.")] = 0.0
     joins: Joins = None
     key_bits: KeyBits = 3072
+    quotients: Quotients = False
     holders: Holders = 5
     needed: Needed = 3
     groups: Groups = 1

@@ -56,5 +56,7 @@ def show_accuracy(
         "training time": f"{cost.train_seconds:.2f} s, all parties together",
         "largest report": size(cost.upload_bytes),
         "upload per device": size(cost.device_bytes),
+        "upload per query": size(cost.query_bytes),
+        "upload per peer's answer": size(cost.answer_bytes),
     }
     print_table([row for row in spent.items() if row[1] is not None], text_columns=2)

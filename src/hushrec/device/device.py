@@ -1,12 +1,12 @@
 """One person's device: their ratings, their budget and their recommendations."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
@@ -22,10 +22,15 @@ from hushrec.device.store import FileStore
 from hushrec.device.traffic import REQUESTS, RecordedLink, Traffic, outcomes
 from hushrec.errors import InputError
 from hushrec.models.model import Recommendations
+from hushrec.models.outline import Outline
 from hushrec.models.reasons import reasons
 from hushrec.protocol.publishing import Notice
+from hushrec.protocol.queries import DEFAULT_WAIT, Progress, forget_queries
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, shelf
+
+if TYPE_CHECKING:
+    from hushrec.device.neighbours import Neighbours
 
 
 class _Settings(msgspec.Struct):
@@ -46,6 +51,10 @@ class Synced:
     reported: bool
     refusal: Refusal | None
     model_version: int | None
+    answers: int = 0
+    """Given to peers' neighbour queries."""
+    query: Progress | None = None
+    """How this device's own query stands."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +72,7 @@ class Spending:
 
 
 class Device:
-    """Open one with `Device.open`. Only `sync` uses the network."""
+    """Open one with `Device.open`. Only `sync` and `ask` use the network."""
 
     def __init__(
         self, store: FileStore, deployment: Deployment, clock: Callable[[], float]
@@ -153,13 +162,14 @@ class Device:
             RATINGS.put(records, (RATINGS.get(records) or {}) | new)
 
     def forget(self, items: Iterable[Id] | None = None) -> int:
-        """Erase these ratings, or all, and any unsent report. What was spent stays spent."""
+        """Erase these ratings, or all, with unsent reports and queries. Spending stays."""
         with self._store.transaction() as records:
             ratings = RATINGS.get(records) or {}
             chosen = ratings if items is None else [items] if isinstance(items, Id) else items
             gone = {as_id(item) for item in chosen} & ratings.keys()
             RATINGS.put(records, {item: v for item, v in ratings.items() if item not in gone})
             records.drop(PENDING.name)
+            forget_queries(records)
         return len(gone)
 
     def recommend(self, n: int = 10, *, exclude: Iterable[Id] = ()) -> Recommendations:
@@ -221,10 +231,35 @@ class Device:
         self._change(share=encoded)
 
     def sync(self, *, attempts: int = 5) -> Synced:
-        """Fetch the model and join the open round. Safe to repeat, also from two processes.
+        """Fetch the model, join the open round and serve queries.
 
+        Safe to repeat, also from two processes.
         Raises Refusal if the recommender cannot be reached or trusted; nothing is lost.
         """
+        with self._visit(attempts) as (link, settings):
+            notice = self._refresh(link)
+            reported, refusal = self._report(link, notice, settings.consent)
+            answers, query, failure = 0, None, None
+            if settings.consent and self._has_peers(notice):
+                answers, query, failure = self._neighbours(link, True).visit(self._clock())
+        if settings.share:
+            KeyHolder(self._store, SHARE.decode(settings.share)).answer(attempts)
+        return Synced(reported, refusal or failure, notice.model, answers, query)
+
+    def ask(
+        self, *, peers: int | None = None, wait: float = DEFAULT_WAIT, attempts: int = 5
+    ) -> Progress:
+        """Send an encrypted query, whose result `recommend` will use.
+
+        The recommender answers at once. Peers answer over later syncs: each of two stages closes
+        at `peers` answers, or after `wait` seconds with the minimum cohort.
+        """
+        with self._visit(attempts) as (link, settings):
+            self._refresh(link)
+            return self._neighbours(link, settings.consent).ask(peers, wait)
+
+    @contextmanager
+    def _visit(self, attempts: int) -> Iterator[tuple[Link, _Settings]]:
         with self._store.snapshot() as records:
             settings = _SETTINGS.need(records)
         if not settings.token:
@@ -233,11 +268,19 @@ class Device:
         with closing(
             RecordedLink(address, settings.token, attempts, self._store, self._clock)
         ) as link:
-            notice = self._refresh(link)
-            reported, refusal = self._report(link, notice, settings.consent)
-        if settings.share:
-            KeyHolder(self._store, SHARE.decode(settings.share)).answer(attempts)
-        return Synced(reported, refusal, notice.model)
+            yield link, settings
+
+    def _has_peers(self, notice: Notice) -> bool:
+        if not (notice.model and self.deployment.policy.allow_exact):
+            return False
+        with self._store.snapshot() as records:
+            model = self._personal.model(records)
+        return isinstance(model, Outline) and model.learner.between == "person"
+
+    def _neighbours(self, link: Link, consent: bool) -> "Neighbours":
+        from hushrec.device.neighbours import Neighbours  # Paillier is slow to import.
+
+        return Neighbours(self._store, self.deployment, self._personal, link, consent=consent)
 
     def _refresh(self, link: Link) -> Notice:
         signed = link.get("/v1/notice")

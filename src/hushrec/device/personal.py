@@ -8,7 +8,9 @@ import msgspec
 from hushrec.device.deployment import Deployment
 from hushrec.errors import FormatError
 from hushrec.models.model import Model, model_from_bytes
+from hushrec.models.outline import Outline
 from hushrec.protocol.publishing import MODEL, NOTICE, Notice, PublishedModel
+from hushrec.protocol.queries import RESULT, forget_queries
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, shelf
 
@@ -51,6 +53,7 @@ class PersonalServer:
     def clear(self, records: Records) -> None:
         for each in (_NOTICE, _SEALED_MODEL, _VERSION):
             records.drop(each.name)
+        forget_queries(records)
 
     def model(self, records: Records) -> Model[Any]:
         """The model, without the items that were withdrawn at the last sync."""
@@ -63,7 +66,10 @@ class PersonalServer:
             model = self._opened(MODEL.read(_SEALED_MODEL.need(records), *self._keys), version)
             listed = model.withdraw(notice.withdrawn) if notice.withdrawn else model
             self._model = version, notice.withdrawn, listed
-        return self._model[2]
+        held = self._model[2]
+        if isinstance(held, Outline) and (result := RESULT.get(records)):
+            return held.answered(result.totals) if result.model == version else held
+        return held
 
     def notice(self, records: Records) -> Notice | None:
         signed = _NOTICE.get(records)

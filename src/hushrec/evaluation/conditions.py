@@ -15,6 +15,9 @@ from hushrec.protocol.sums.base import Sharing
 from hushrec.protocol.sums.registry import sum_named
 from hushrec.protocol.training import Pace
 
+FEWEST_PEERS = 2
+"""The minimum cohort of the one query that a simulation encrypts."""
+
 _NEVER = 1e9
 
 
@@ -29,6 +32,7 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
     joins: int | None = None
     seed: int | None = None
     key_bits: int = 3072
+    quotients: bool = False
     holders: int = 5
     needed: int = 3
     groups: int = 1
@@ -67,6 +71,7 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
             pace=Pace(devices + 1, _NEVER),
             warm=warm,
             seed=self.seed,
+            quotients=self.quotients,
         )
 
     def _min_cohort(self, devices: int) -> int:

@@ -33,6 +33,12 @@ class Cost(msgspec.Struct, frozen=True, kw_only=True):
     helper_seconds: float | None = None
     """CPU time of the helper, or of all key holders."""
     helper_bytes: int | None = None
+    query_bytes: int | None = None
+    """What the asker uploads in the sampled neighbour query."""
+    answer_bytes: int | None = None
+    """What one peer uploads for it."""
+    query_seconds: float | None = None
+    """Its wall time, for all parties together."""
 
 
 @dataclass(frozen=True, eq=False)

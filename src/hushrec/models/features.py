@@ -99,6 +99,10 @@ class Levels:
         return Feature(lambda v: table[self.nearest(v)], float(table.max()), grain)
 
 
+def power_of_two(at_least: float) -> float:
+    return 2.0 ** math.ceil(math.log2(at_least))
+
+
 def ratio(top: Floats, bottom: Floats, least: float = 0.0) -> Floats:
     """top ÷ bottom; NaN unless `bottom` exceeds `least`."""
     return top / np.where(bottom > least, bottom, np.nan)

@@ -1,13 +1,10 @@
 """Item-based neighbours, learned from two sums (van Duijnhoven 2003, chapters 2.3 and 5)."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 from itertools import chain
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
-import msgspec
 import numpy as np
 
 from hushrec.cores import spread
@@ -16,6 +13,8 @@ from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.data.ratings import Ratings
 from hushrec.errors import InputError
 from hushrec.models.averages import Averages, Centre
+from hushrec.models.features import power_of_two
+from hushrec.models.item_means import close_means, exact_step, means_step, means_terms
 from hushrec.models.item_pairs import ItemPairs, pair_count
 from hushrec.models.learner import Figures, Shapes, State, check_setting
 from hushrec.models.model import Model
@@ -24,9 +23,11 @@ from hushrec.models.neighbourhood import (
     Neighbourhood,
     NeighbourModel,
     are_positions,
+    read_averages,
     require,
     scale_of,
 )
+from hushrec.models.outline import Outline
 from hushrec.models.pairs import Shortlist, merit, pair_sums, rows_from
 from hushrec.models.sums import Step, Terms, Total
 
@@ -34,7 +35,6 @@ MEANS, PAIRS = range(2)
 
 _LONGEST_REPORT = 2**24 - 1
 _USUAL_CANDIDATES = 256
-_SMALLEST_DEPLOYMENT = 100
 _PANEL = 128
 # Each holds a copy of the ratings' features, so memory must not follow the number of cores.
 _PANELS_AT_ONCE = 6
@@ -58,11 +58,6 @@ class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
         super().__post_init__()
         check_setting("candidates", self.candidates, 1, 10**9)
 
-    def settle(self, figures: Figures) -> Self:
-        # Every device receives the model, which must not show what one or two people rated.
-        fewest = self.min_overlap or (3 if figures.devices >= _SMALLEST_DEPLOYMENT else 1)
-        return msgspec.structs.replace(super().settle(figures), min_overlap=fewest)
-
     def kept(self, items: int) -> int:
         """How many neighbours each item has room for."""
         return max(1, min(self.neighbours or items, items - 1))
@@ -85,22 +80,10 @@ class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
                 f"{pairs:,} item pairs need a report of {pairs * len(sums):,} values, and the "
                 f"limit is {_LONGEST_REPORT:,}; lower candidates, or use the factors model"
             )
-        return [
-            _exact_step(figures, figures.items, 2),
-            _exact_step(figures, pairs, len(sums), grains.min()),
-        ]
+        return [means_step(figures), exact_step(figures, pairs, len(sums), grains.min())]
 
     def shapes(self, figures: Figures, step: int) -> Shapes:
         return {} if step == MEANS else dict.fromkeys(("counts", "means"), (figures.items,))
-
-    def start(
-        self,
-        figures: Figures,
-        catalogue: Catalogue,
-        rng: np.random.Generator,
-        earlier: Model[Any] | None,
-    ) -> State:
-        return {}
 
     def work(self, step: Step, profiles: Profiles) -> Positions:
         # An item has at most about 2 × rows ÷ items hubs to pair with, and none in the first sum.
@@ -111,9 +94,7 @@ class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
     def terms(self, figures: Figures, step: int, state: State, profiles: Profiles) -> Terms:
         scale, no_tail = scale_of(figures), np.zeros((len(profiles), 0))
         if step == MEANS:
-            offsets = (profiles.values - scale.middle) / _power_of_two(scale.span)
-            values = np.column_stack([np.ones_like(offsets), offsets])
-            return Terms(profiles.starts, profiles.items, values, no_tail)
+            return means_terms(scale, profiles)
         pairs, measure = ItemPairs(state["counts"], self.hubs(figures)), self.measure(scale)
         averages = Averages(scale, state["counts"], state["means"])
         ranked = pairs.ranked(self.similarity_inputs(averages, profiles))
@@ -129,15 +110,8 @@ class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
 
     def update(self, figures: Figures, step: int, state: State, total: Total) -> State:
         if step == MEANS:
-            return self.close_means(figures, total.rows)
+            return close_means(scale_of(figures), total.rows, self.min_overlap or 1)
         return state | self.close_pairs(figures, state["counts"], total.rows)
-
-    def close_means(self, figures: Figures, totals: Floats) -> State:
-        """Counts and means from the rows of the first sum. Whoever decrypts it can run this."""
-        scale, counts = scale_of(figures), np.maximum(np.rint(totals[:, 0]), 0)
-        sums = totals[:, 1] * _power_of_two(scale.span) + counts * scale.middle
-        averages = Averages.from_totals(scale, counts, sums, self.min_overlap or 1)
-        return {"counts": counts, "means": averages.means}
 
     def close_pairs(self, figures: Figures, counts: Floats, totals: Floats) -> State:
         """Neighbours and weights from the rows of the second sum, and the public counts."""
@@ -181,11 +155,11 @@ class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
             "weights": weights[pairs.ranks],
         }
 
-    def parameters(self, figures: Figures, state: State) -> State:
-        return state
-
-    def model(self, figures: Figures, catalogue: Catalogue, parameters: State) -> "ItemKNNModel":
-        return ItemKNNModel(self, figures, catalogue, parameters)
+    def model(
+        self, figures: Figures, catalogue: Catalogue, parameters: State
+    ) -> "ItemKNNModel | Outline":
+        kind = ItemKNNModel if "weights" in parameters else Outline
+        return kind(self, figures, catalogue, parameters)
 
     def fit(
         self, ratings: Ratings, *, seed: int | None = None, earlier: Model[Any] | None = None
@@ -212,7 +186,7 @@ class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
 
         state = {"counts": averages.counts, "means": averages.means}
         state |= learner._shortlisted(figures, pairs, sums)
-        return learner.model(figures, ratings.catalogue, state)
+        return ItemKNNModel(learner, figures, ratings.catalogue, state)
 
     def pairs_in_the_clear(self, averages: Averages) -> ItemPairs:
         """The pairs to use where no report limits their number."""
@@ -222,23 +196,7 @@ class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
     def _units(self, figures: Figures) -> Floats:
         """What each inner product's terms are divided by, to keep them within ±1."""
         sums = self.measure(scale_of(figures)).sums
-        return np.array([_power_of_two(each.bound) for each in sums])
-
-
-def _power_of_two(at_least: float) -> float:
-    return 2.0 ** math.ceil(math.log2(at_least))
-
-
-def _exact_step(figures: Figures, rows: int, width: int, grain: float = 0.0) -> Step:
-    """A sum of values within ±1. No vector reaches the bound, and whole numbers stay whole.
-
-    Multiples of `grain` are exact even after the protocol gives up three bits.
-    """
-    bound = _power_of_two(math.sqrt(rows * width + 1))
-    finest = min(48, 58 - figures.devices.bit_length())
-    precision = round(math.log2(bound / grain)) + 3 if grain else finest
-    least = None if grain else round(math.log2(bound)) + 16
-    return Step(rows=rows, width=width, bound=bound, precision=precision, least_precision=least)
+        return np.array([power_of_two(each.bound) for each in sums])
 
 
 class ItemKNNModel(NeighbourModel[ItemKNN]):
@@ -248,24 +206,22 @@ class ItemKNNModel(NeighbourModel[ItemKNN]):
         self, learner: ItemKNN, figures: Figures, catalogue: Catalogue, parameters: State
     ) -> None:
         super().__init__(learner, figures, catalogue, parameters)
-        scale, counts = scale_of(figures), parameters["counts"]
+        scale, weights = scale_of(figures), parameters["weights"].astype(np.float64, copy=False)
         self.neighbours: Positions = parameters["neighbours"]
-        self.weights: Floats = parameters["weights"].astype(np.float64, copy=False)
+        self.weights = learner.without_faint(scale, weights, axis=1)
+        self._averages = read_averages(figures, parameters)
         limit = learner.measure(scale).limit * (1 + 1e-9)
         require(are_positions(self.neighbours, len(catalogue)), "a neighbour is not an item")
-        require((np.abs(self.weights) <= limit).all(), "a weight is too large")
-        require(((counts >= 0) & (counts < 2**53)).all(), "a count is out of range")
-        require(scale.holds(parameters["means"]).all(), "a mean is off the scale")
+        require((np.abs(weights) <= limit).all(), "a weight is too large")
 
     def shapes(self) -> Shapes:
         items = len(self.catalogue)
         places = items, self.learner.kept(items)
         return {"counts": (items,), "means": (items,), "neighbours": places, "weights": places}
 
-    @cached_property
+    @property
     def averages(self) -> Averages:
-        counts, means = (self.parameters[name].astype(np.float64) for name in ("counts", "means"))
-        return Averages(scale_of(self.figures), counts, means)
+        return self._averages
 
     def similarities(self, item: int) -> Floats:
         alike, filled = np.full(len(self.catalogue), np.nan), self.weights[item] != 0

@@ -7,6 +7,7 @@ import numpy as np
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Profiles
 from hushrec.data.scale import Scale
+from hushrec.models.averages import Averages
 from hushrec.models.features import Feature
 from hushrec.models.learner import Figures, State
 from hushrec.models.user_knn import UserKNN, UserKNNModel
@@ -24,8 +25,23 @@ class Jukebox(UserKNN, frozen=True, kw_only=True):
     threshold: float | None = 0.3
     min_overlap: int | None = 5
 
-    def model(self, figures: Figures, catalogue: Catalogue, parameters: State) -> "JukeboxModel":
-        return JukeboxModel(self, figures, catalogue, parameters)
+    def with_peers(self, figures: Figures, catalogue: Catalogue, peers: State) -> "JukeboxModel":
+        return JukeboxModel(self, figures, catalogue, peers)
+
+    def tallied(self, scale: Scale) -> list[Feature]:
+        return [*super().tallied(scale), liked(scale)]
+
+    def factors(self, scale: Scale, weights: Floats) -> list[Floats]:
+        return [*super().factors(scale, weights), (weights > 0).astype(np.float64)]
+
+    def votes(self, averages: Averages, profiles: Profiles) -> list[Floats]:
+        return [*super().votes(averages, profiles), liked(averages.scale).of(profiles.values)]
+
+    def scores(self, averages: Averages, profiles: Profiles, totals: Floats) -> Floats:
+        """Points (the last total), plus under half a point for being widely liked."""
+        liking = averages.counts * (averages.means - averages.scale.low) / averages.scale.span
+        scores: Floats = totals[-1] + liking / (2 * averages.counts.max() + 1)
+        return scores
 
 
 def liked(scale: Scale) -> Feature:
@@ -35,13 +51,8 @@ def liked(scale: Scale) -> Feature:
 
 
 class JukeboxModel(UserKNNModel):
-    def points(self, weights: Floats) -> Floats:
-        """Askers × items, from the weights of peers × askers."""
-        likes = self.peers.matrix(liked(self.averages.scale).of(self.peers.values))
-        points: Floats = (likes.T @ (weights > 0).astype(np.float64)).T
-        return points
-
     def _block_scores(self, profiles: Profiles) -> Floats:
-        """Points, plus less than half a point for being widely liked, which settles ties."""
-        likes = self.points(np.ones((len(self.peers), 1)))
-        return self.points(self.weights(profiles)) + likes / (2 * len(self.peers) + 1)
+        scale = self.averages.scale
+        likes = self.peers.matrix(liked(scale).of(self.peers.values))
+        points = (likes.T @ self.learner.factors(scale, self.weights(profiles))[-1]).T
+        return self.learner.scores(self.averages, profiles, points[None])

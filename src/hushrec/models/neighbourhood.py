@@ -2,18 +2,20 @@
 
 from abc import abstractmethod
 from functools import cached_property
-from typing import ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import msgspec
 import numpy as np
 
 from hushrec.cores import spread
+from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.data.scale import Scale
 from hushrec.errors import FormatError, InputError
 from hushrec.models import predictors, similarities
 from hushrec.models.averages import Averages, Centre
-from hushrec.models.learner import Figures, Learner, check_setting
+from hushrec.models.features import RATED, Feature
+from hushrec.models.learner import Figures, Learner, State, check_setting
 from hushrec.models.model import Model, Predictions
 from hushrec.models.predictors import Predictor
 from hushrec.models.similarities import Similarity
@@ -85,6 +87,18 @@ class Neighbourhood(Learner, frozen=True, kw_only=True):
             damping=damping if self.damping is None else self.damping,
         )
 
+    def start(
+        self,
+        figures: Figures,
+        catalogue: Catalogue,
+        rng: np.random.Generator,
+        earlier: Model[Any] | None,
+    ) -> State:
+        return {}
+
+    def parameters(self, figures: Figures, state: State) -> State:
+        return state
+
     def measure(self, scale: Scale) -> Similarity:
         """The similarity that the settings name."""
         centre = scale.middle if self.centre is None else self.centre
@@ -127,6 +141,25 @@ class Neighbourhood(Learner, frozen=True, kw_only=True):
         # NaN fails the comparison; a weight on the threshold passes despite rounding.
         least = -np.inf if self.threshold is None else self.threshold - 1e-7 * abs(self.threshold)
         return np.where((weights >= least) & (overlaps >= (self.min_overlap or 1)), weights, 0.0)
+
+    def without_faint(self, scale: Scale, weights: Floats, axis: int) -> Floats:
+        """The weights, less those too faint beside the strongest along `axis`."""
+        sizes = np.abs(weights)
+        strongest = sizes.max(axis, keepdims=True, initial=0)
+        return np.where(sizes >= strongest * 2.0 ** -self.measure(scale).octaves, weights, 0.0)
+
+    def tallied(self, scale: Scale) -> list[Feature]:
+        """A private query returns one total for each of these: Σ factor × vote over neighbours."""
+        return [RATED, *self.rule(scale).features]
+
+    def factors(self, scale: Scale, weights: Floats) -> list[Floats]:
+        """For each of `tallied`, what the neighbours' votes are multiplied by."""
+        return [factor for factor, _ in self.rule(scale).factors(weights)]
+
+    def votes(self, averages: Averages, profiles: Profiles) -> list[Floats]:
+        """For each of `tallied`, its value for every rating."""
+        inputs = self.predictor_inputs(averages, profiles).values
+        return [feature.of(inputs) for _, feature in self.rule(averages.scale).factors(inputs[:0])]
 
     def predictions(
         self,
@@ -225,6 +258,13 @@ def require(condition: object, problem: str) -> None:
     """Refuse parameters that no training can have produced."""
     if not condition:
         raise FormatError(f"malformed model: {problem}; train or fetch it again")
+
+
+def read_averages(figures: Figures, parameters: State) -> Averages:
+    counts, means = (parameters[name].astype(np.float64) for name in ("counts", "means"))
+    require(((counts >= 0) & (counts < 2**53)).all(), "a count is out of range")
+    require(scale_of(figures).holds(means).all(), "a mean is off the scale")
+    return Averages(scale_of(figures), counts, means)
 
 
 def are_positions(array: np.ndarray, count: int) -> bool:

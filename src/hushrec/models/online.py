@@ -100,6 +100,7 @@ class Online:
         shortlist = Shortlist(len(wanted), learner.kept(len(ranks)))
         shortlist.offer(slice(None), ranks, weights, merit(weights, sums[0]))
         partners, weights = shortlist.chosen()
+        weights = learner.without_faint(self._scale, weights, axis=1)
         votes = pairs.ranked(learner.predictor_inputs(averages, profile))
         return np.stack(
             [

@@ -48,13 +48,15 @@ class Similarity:
 
     The first sum is always |J|. No similarity is larger in size than `limit`. With `centring`,
     the features take ratings less a mean: the compared profile's `own`, or that of the `other`
-    axis (the user's mean when items are compared).
+    axis (the user's mean when items are compared). A neighbour 2^`octaves` times fainter than
+    the strongest counts as none, so that all weights fit one fixed-point number.
     """
 
     sums: tuple[InnerProduct, ...]
     close: Callable[[Floats], Floats]
     limit: float = 1.0
     centring: Literal["own", "other"] | None = None
+    octaves: int = 20
 
     @property
     def left(self) -> list[Feature]:
@@ -122,7 +124,7 @@ def inverse_distance(scale: Scale) -> Similarity:
     def close(sums: Floats) -> Floats:
         return np.where(sums[0] > 0, 1 / (1 + np.maximum(sums[1], 0)), np.nan)
 
-    return Similarity((OVERLAP, _squared_distance(scale)), close)
+    return Similarity((OVERLAP, _squared_distance(scale)), close, octaves=40)
 
 
 def _squared_distance(scale: Scale) -> InnerProduct:
@@ -143,7 +145,7 @@ def majority(scale: Scale, gamma: float) -> Similarity:
         weight = np.exp(np.clip(exponent, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
         return np.where(overlap > 0, weight, np.nan)
 
-    return Similarity((OVERLAP, agreed), close, 2 * math.exp(_LARGEST_EXPONENT))
+    return Similarity((OVERLAP, agreed), close, 2 * math.exp(_LARGEST_EXPONENT), octaves=200)
 
 
 def kappa(scale: Scale, weighted: bool) -> Similarity:

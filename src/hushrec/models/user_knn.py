@@ -14,8 +14,8 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.data.ratings import Ratings
 from hushrec.data.scale import Scale
-from hushrec.errors import InputError
 from hushrec.models.averages import Averages, Centre
+from hushrec.models.item_means import close_means, means_step, means_terms
 from hushrec.models.learner import Figures, Shapes, State
 from hushrec.models.model import Model
 from hushrec.models.neighbourhood import (
@@ -25,8 +25,9 @@ from hushrec.models.neighbourhood import (
     require,
     scale_of,
 )
+from hushrec.models.outline import Outline
 from hushrec.models.pairs import merit, pair_sums
-from hushrec.models.sums import Step
+from hushrec.models.sums import Step, Terms, Total
 
 
 class UserKNN(Neighbourhood, frozen=True, kw_only=True):
@@ -36,10 +37,17 @@ class UserKNN(Neighbourhood, frozen=True, kw_only=True):
     between: ClassVar[Centre] = "person"
 
     def steps(self, figures: Figures) -> list[Step]:
-        raise InputError(
-            f"{self.name} compares a person with peers and is not learned from sums; "
-            "call fit, or choose item-knn or factors"
-        )
+        """Peers answer queries later. Training gives only the items' counts and means."""
+        return [means_step(figures)]
+
+    def shapes(self, figures: Figures, step: int) -> Shapes:
+        return {}
+
+    def terms(self, figures: Figures, step: int, state: State, profiles: Profiles) -> Terms:
+        return means_terms(scale_of(figures), profiles)
+
+    def update(self, figures: Figures, step: int, state: State, total: Total) -> State:
+        return close_means(scale_of(figures), total.rows, self.min_overlap or 1)
 
     def peer_weights(self, scale: Scale, sums: Floats) -> Floats:
         """Peers × askers, from sums × peers × askers.
@@ -50,7 +58,7 @@ class UserKNN(Neighbourhood, frozen=True, kw_only=True):
         if self.neighbours and self.neighbours < len(weights):
             merits = merit(weights, sums[0])
             weights[merits < np.partition(merits, -self.neighbours, axis=0)[-self.neighbours]] = 0
-        return weights
+        return self.without_faint(scale, weights, axis=0)
 
     def peer_totals(self, scale: Scale, inputs: Profiles, weights: Floats) -> Floats:
         """The predictor's totals × askers × items, from the peers' `predictor_inputs`."""
@@ -69,10 +77,16 @@ class UserKNN(Neighbourhood, frozen=True, kw_only=True):
         figures = Figures(devices=len(people), items=len(ratings.catalogue), scale=ratings.scale)
         peers = people.take(sorted(range(len(people)), key=_contents(people).__getitem__))
         parameters = {"starts": peers.starts, "items": peers.items, "values": peers.values}
-        return self.prepare(figures, earlier).model(figures, ratings.catalogue, parameters)
+        return self.prepare(figures, earlier).with_peers(figures, ratings.catalogue, parameters)
 
-    def model(self, figures: Figures, catalogue: Catalogue, parameters: State) -> "UserKNNModel":
-        return UserKNNModel(self, figures, catalogue, parameters)
+    def model(
+        self, figures: Figures, catalogue: Catalogue, parameters: State
+    ) -> "UserKNNModel | Outline":
+        build = Outline if "counts" in parameters else type(self).with_peers
+        return build(self, figures, catalogue, parameters)
+
+    def with_peers(self, figures: Figures, catalogue: Catalogue, peers: State) -> "UserKNNModel":
+        return UserKNNModel(self, figures, catalogue, peers)
 
 
 class UserKNNModel(NeighbourModel[UserKNN]):

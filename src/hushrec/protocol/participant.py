@@ -16,7 +16,7 @@ from hushrec.models.learner import State, misfit
 from hushrec.protocol.clipping import Vector, clip, zero_vector
 from hushrec.protocol.ledger import Budget
 from hushrec.protocol.messages import NONCE_BYTES, Report, Ticket
-from hushrec.protocol.plan import DEFAULT_MIN_COHORT, Plan, Round, catalogue_digest
+from hushrec.protocol.plan import DEFAULT_MIN_COHORT, Count, Plan, Round, catalogue_digest
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.sums.base import SecureSum
 
@@ -29,6 +29,13 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     budget: Budget = Budget()
     min_cohort: int = DEFAULT_MIN_COHORT
     allow_exact: bool = False
+    daily_queries: Count = 20
+    """How many peers' neighbour queries a device answers in 24 hours, and how many it may ask."""
+    query_key_bits: int = 3072
+    private_scores: bool = False
+    """item-knn's similarities stay on the recommender, and devices ask it for scores."""
+    quotients: bool = False
+    """The helper closes item-knn's sums, so that the recommender sees no totals."""
 
 
 class Credential(msgspec.Struct, frozen=True, gc=False):
@@ -72,6 +79,8 @@ def vet_plan(plan: Plan, policy: Policy, secure_sum: SecureSum, *, consent: bool
         raise refuse("another rating scale")
     if plan.min_cohort < policy.min_cohort:
         raise refuse(f"cohorts as small as {plan.min_cohort}")
+    if plan.quotients != (policy.quotients and plan.model == "item-knn"):
+        raise refuse("another party to see the totals")
     if plan.mu is None:
         vet_exact(policy, consent=consent)
     expected = plan.learner.steps(plan.figures)

@@ -16,7 +16,7 @@ from hushrec.errors import HushrecError
 from hushrec.models.learner import State, as_arrays
 from hushrec.models.model import Model
 from hushrec.models.sums import Total
-from hushrec.protocol import intake, versions
+from hushrec.protocol import intake, quotients, versions
 from hushrec.protocol.intake import TOTALS, Bundle, CheckSeals
 from hushrec.protocol.messages import Release
 from hushrec.protocol.plan import Plan, Round
@@ -135,6 +135,8 @@ class Recommender:
             round = training.round
             for key, total in records.read(TOTALS).items():
                 question, kept = self.sum.ask(round, int(key), total)
+                if round.plan.quotients:
+                    question = quotients.question(question, STATE.need(records))
                 tickets = intake.tickets(records, round.number, int(key))
                 release = Release(round.plan.encoded, round.turn, int(key), tickets, question)
                 noise = rounded_gaussian(round.server_sigma, round.step.length)
@@ -193,9 +195,13 @@ class Recommender:
         plan, closed = training.plan, training.turn
         learner, figures = plan.learner, plan.figures
         try:
-            if not (total := self._opened(training.round, totals, openings)):
+            if not self._all_answered(openings):
                 return
-            state = _updated(training.round, state, total)
+            if plan.quotients:
+                state = _closed_by_helper(training.round, openings["0"].answers[1])
+            else:
+                total = self._opened(training.round, totals, openings)
+                state = _updated(training.round, state, total)
             training.move_on(now, None, learner.converged(state))
         except _Spoiled as error:
             training.move_on(now, str(error))
@@ -239,15 +245,16 @@ class Recommender:
         )
         return training.round if training and current else None
 
-    def _opened(
-        self, round: Round, totals: dict[str, bytes], openings: dict[str, _Opening]
-    ) -> Total | None:
-        """The noisy sum of all groups; None while answers are missing."""
+    def _all_answered(self, openings: dict[str, _Opening]) -> bool:
         for each in openings.values():
             if self.sum.openers - len(each.refusals) < self.sum.needed:
                 raise _Spoiled("; ".join(each.refusals.values()))
-        if any(len(each.answers) < self.sum.needed for each in openings.values()):
-            return None
+        return all(len(each.answers) >= self.sum.needed for each in openings.values())
+
+    def _opened(
+        self, round: Round, totals: dict[str, bytes], openings: dict[str, _Opening]
+    ) -> Total:
+        """The noisy sum of all groups."""
         whole, cohort = np.zeros(round.step.length), 0
         for key, each in openings.items():
             try:
@@ -259,6 +266,13 @@ class Recommender:
         if np.linalg.norm(whole) > round.largest_norm(cohort):
             raise _Spoiled("the sum is larger than honest devices can make it")
         return Total.of(round.step, whole * round.grid, cohort, round.noise(cohort) * round.grid)
+
+
+def _closed_by_helper(round: Round, answer: bytes) -> State:
+    try:
+        return quotients.next_state(round, answer)
+    except HushrecError as error:
+        raise _Spoiled(str(error)) from None
 
 
 def _updated(round: Round, state: State, total: Total) -> State:

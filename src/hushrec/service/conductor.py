@@ -13,7 +13,7 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.device.link import Link
 from hushrec.errors import FormatError, HushrecError, InputError
 from hushrec.models.model import Model
-from hushrec.protocol import versions
+from hushrec.protocol import relay, versions
 from hushrec.protocol.foresight import device_seconds, duration
 from hushrec.protocol.ledger import DAY
 from hushrec.protocol.messages import RELEASE, SEAL_CHECK, SEAL_TAGS, Release, SealCheck
@@ -70,6 +70,7 @@ class Conductor:
         self.wake.set()
 
     def tick(self) -> None:
+        relay.expire(self.store, self.clock())
         with self.store.snapshot() as records:
             before, schedule = TRAINING.get(records), _SCHEDULE.get(records)
         if before and before.running:

@@ -9,6 +9,9 @@ from starlette.concurrency import run_in_threadpool
 
 from hushrec.crypto.sealing import Sealer, Unsealer
 from hushrec.crypto.signing import Signer
+from hushrec.models.item_knn import ItemKNNModel
+from hushrec.models.model import model_from_bytes
+from hushrec.models.outline import Outline
 from hushrec.protocol import publishing, versions
 from hushrec.protocol.messages import ANSWER, RELEASE, Answer, Release
 from hushrec.protocol.plan import Turn, read_plan
@@ -53,6 +56,7 @@ class Publisher:
 
     def __init__(self, folder: RecommenderFolder, recommender: Recommender) -> None:
         self._recommender = recommender
+        self._private_scores = folder.deployment.policy.private_scores
         secrets = folder.secrets
         self._keys = Signer(secrets.signing_key), Sealer(Unsealer(secrets.model_key).public)
         self.state = lru_cache(maxsize=1)(self._state)
@@ -72,6 +76,8 @@ class Publisher:
             encoded = versions.encoded_model(records, version)
         if encoded is None:
             raise Refusal(Cause.NOT_FOUND, f"there is no model version {version}")
+        if self._private_scores and isinstance(model := model_from_bytes(encoded), ItemKNNModel):
+            encoded = Outline.of(model).to_bytes()
         return publishing.MODEL.issue(PublishedModel(version, encoded), *self._keys)
 
 

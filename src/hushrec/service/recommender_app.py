@@ -18,6 +18,7 @@ from hushrec.service.conductor import Conductor
 from hushrec.service.device_routes import Gate, download_routes, holder_routes, upload_routes
 from hushrec.service.folders import RecommenderFolder
 from hushrec.service.pages.operator_page import operator_page
+from hushrec.service.query_routes import query_routes
 from hushrec.service.web import Json, Service, json_body, only, read_json
 
 _SHUTDOWN_SECONDS = 20
@@ -38,6 +39,7 @@ def recommender_app(folder: RecommenderFolder, store: Store) -> Service:
     app, gate = Service("recommender", store, folder.config.operator, conducting), Gate(conductor)
     app.include_router(upload_routes(conductor, gate))
     app.include_router(download_routes(folder, conductor, gate))
+    app.include_router(query_routes(folder.deployment.policy, conductor, gate))
     app.include_router(holder_routes(folder, conductor))
     app.include_router(_operator_routes(folder, conductor, app))
     app.include_router(_backend_routes(folder, store))

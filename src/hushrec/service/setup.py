@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from hushrec.crypto.paillier import check_key_bits
 from hushrec.crypto.signing import Signer
 from hushrec.data.files import create_file
 from hushrec.device.deployment import Address, Deployment, SumKeys, document_bytes, read_document
@@ -124,7 +125,9 @@ def init_dealer(
     }
     holders = tuple(tuple(map(fingerprint, group)) for group in tokens)
     public = OpenersPublic(min_cohort=min_cohort, holders=holders, sum=keys)
-    write_folder(folder, shares, {folders.PUBLIC: document_bytes(public, "Public: for the recommender.")})
+    write_folder(
+        folder, shares, {folders.PUBLIC: document_bytes(public, "Public: for the recommender.")}
+    )
     return [folder / name for name in shares]
 
 
@@ -140,6 +143,9 @@ def init_deployment(folder: Path, openers: OpenersPublic, devices: int, policy: 
             f"{devices}; for a trial, give the helper a smaller --min-cohort"
         )
     mu_of(policy.budget.epsilon, policy.budget.delta)
+    check_key_bits(policy.query_key_bits)
+    if policy.quotients and openers.sum.name != "paillier":
+        raise InputError("only item-knn over the paillier sum has quotients; choose both")
     for model in policy.models:
         if not (learner_named(model, {}).bears_noise or policy.allow_exact):
             raise InputError(f"{model} has no noisy form; it needs --allow-exact")

@@ -11,25 +11,30 @@ Receive = Callable[[Sequence[tuple[str, bytes]]], list[Refusal | None]]
 MAX_BYTES_IN_FLIGHT = 2**27
 
 
-class Uploads:
-    def __init__(self, receive: Receive) -> None:
-        self._receive = receive
-        self._waiting: list[tuple[str, bytes, asyncio.Future[Refusal | None]]] = []
-        self._committer: asyncio.Task[None] | None = None
+class Room:
+    def __init__(self) -> None:
         self._in_flight: dict[str, int] = {}
         self._bytes = 0
 
     @contextmanager
-    def room(self, device: str, size: int) -> Iterator[None]:
+    def taken(self, device: str, size: int) -> Iterator[None]:
         """Memory for one upload. A device gets one place, so that it cannot crowd others out."""
         if device in self._in_flight or (self._bytes and self._bytes + size > MAX_BYTES_IN_FLIGHT):
-            raise Refusal(Cause.UNAVAILABLE, "the server is busy; send the report again shortly")
+            raise Refusal(Cause.UNAVAILABLE, "the server is busy; send it again shortly")
         self._in_flight[device] = size
         self._bytes += size
         try:
             yield
         finally:
             self._bytes -= self._in_flight.pop(device)
+
+
+class Uploads:
+    def __init__(self, receive: Receive) -> None:
+        self._receive = receive
+        self._waiting: list[tuple[str, bytes, asyncio.Future[Refusal | None]]] = []
+        self._committer: asyncio.Task[None] | None = None
+        self.room = Room().taken
 
     async def submit(self, device: str, body: bytes) -> None:
         """Return once the report is durable and counted; otherwise raise its refusal."""

@@ -1,0 +1,98 @@
+"""A device's neighbour queries, over HTTP."""
+
+from hushrec.crypto.paillier import PrivateKey
+from hushrec.data.profiles import Profiles
+from hushrec.device.deployment import Deployment
+from hushrec.device.link import Link
+from hushrec.device.personal import PersonalServer
+from hushrec.device.reporting import RATINGS
+from hushrec.errors import HushrecError, InputError
+from hushrec.models.outline import Outline
+from hushrec.protocol.queries import MAX_PEERS, Progress
+from hushrec.protocol.querying import Member, is_passing
+from hushrec.protocol.refusals import Cause, Refusal
+from hushrec.protocol.store import Store
+
+
+class RemoteDesk:
+    """The recommender's `Desk`, through its routes."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def open(self, id: str, opening: bytes) -> None:
+        self._link.post(f"/v1/queries/{id}", opening)
+
+    def offers(self) -> bytes:
+        return self._link.get("/v1/queries")
+
+    def query(self, id: str) -> bytes:
+        return self._link.get(f"/v1/queries/{id}")
+
+    def reply(self, id: str, sums: bytes) -> None:
+        self._link.post(f"/v1/queries/{id}/replies", sums)
+
+    def progress(self, id: str) -> bytes:
+        return self._link.post(f"/v1/queries/{id}/progress", b"")
+
+    def weigh(self, id: str, weights: bytes) -> None:
+        self._link.post(f"/v1/queries/{id}/weights", weights)
+
+    def vote(self, id: str, votes: bytes) -> None:
+        self._link.post(f"/v1/queries/{id}/votes", votes)
+
+    def close(self, id: str) -> None:
+        self._link.call("DELETE", f"/v1/queries/{id}")
+
+    def scores(self, query: bytes) -> bytes:
+        return self._link.post("/v1/scores", query)
+
+
+class Neighbours:
+    """One visit to the recommender. Raises InputError if the device's model takes no queries."""
+
+    def __init__(
+        self,
+        store: Store,
+        deployment: Deployment,
+        personal: PersonalServer,
+        link: Link,
+        *,
+        consent: bool,
+    ) -> None:
+        self._deployment, policy = deployment, deployment.policy
+        with store.snapshot() as records:
+            model, version = personal.model(records), personal.version(records) or 0
+            ratings = RATINGS.get(records) or {}
+        if not isinstance(model, Outline):
+            raise InputError(
+                f"this device holds the whole {model.learner.name} model, so there is nobody "
+                "to ask; use recommend"
+            )
+        self._member = Member(store, RemoteDesk(link), policy, model, version, consent=consent)
+        self._profile = Profiles.of_one(ratings, model.catalogue, policy.scale)
+        self._has_peers = model.learner.between == "person"
+
+    def ask(self, peers: int | None, wait: float) -> Progress:
+        policy = self._deployment.policy
+        # A key of its own keeps peers from telling that two queries have one asker.
+        key = PrivateKey.generate(policy.query_key_bits)
+        if not self._has_peers:
+            self._member.fetch_scores(key, self._profile)
+            return Progress("done", 0, 0)
+        if peers is None:
+            others = self._deployment.devices - 1
+            peers = max(policy.min_cohort, min(2 * policy.min_cohort, others, MAX_PEERS))
+        self._member.ask_peers(key, self._profile, peers, wait)
+        return Progress("comparing", 0, peers)
+
+    def visit(self, now: float) -> tuple[int, Progress | None, Refusal | None]:
+        """The answers given to peers, how the device's own query stands, and why it failed."""
+        answers = self._member.answer_peers(self._profile, now)
+        try:
+            return answers, self._member.advance(), None
+        except HushrecError as error:
+            if is_passing(error):
+                raise
+            failure = error if isinstance(error, Refusal) else Refusal(Cause.MALFORMED, str(error))
+            return answers, None, failure

@@ -1,0 +1,142 @@
+"""What the roles send each other in a neighbour query, and the limits on it."""
+
+from typing import Annotated, Literal, Protocol
+
+import msgspec
+import numpy as np
+
+from hushrec.formats import Format
+from hushrec.protocol.ledger import DAY
+from hushrec.protocol.plan import Count
+from hushrec.protocol.refusals import Cause, Refusal
+from hushrec.protocol.store import Records, shelf
+
+MAX_QUERY_BYTES = 2**26
+MAX_PEERS = 10_000
+DEFAULT_WAIT = DAY / 4
+LONGEST_WAIT = DAY / 2
+LIFETIME = 2 * DAY
+
+QueryId = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{32}(?!\n)$")]
+Stage = Literal["comparing", "weighing", "voting", "done"]
+
+
+class Query(msgspec.Struct, frozen=True):
+    """The asker's whole profile, under a key that serves this query alone."""
+
+    model: Count
+    key: bytes
+    profile: bytes
+
+
+class Opening(msgspec.Struct, frozen=True):
+    """Asker to recommender. A stage closes at `peers`, or after `wait` with the minimum cohort."""
+
+    query: Query
+    peers: Annotated[int, msgspec.Meta(ge=1, le=MAX_PEERS)]
+    wait: Annotated[float, msgspec.Meta(ge=0, le=LONGEST_WAIT)]
+
+
+class Ballot(msgspec.Struct, frozen=True):
+    """Recommender to peer: its own encrypted weights, and how many peers got some."""
+
+    cohort: Annotated[int, msgspec.Meta(ge=1, le=MAX_PEERS)]
+    weights: bytes
+
+
+class Offer(msgspec.Struct, frozen=True, array_like=True):
+    """Recommender to peer: a query to be compared with or, given a ballot, to vote in."""
+
+    id: QueryId
+    ballot: Ballot | None
+
+
+class Progress(msgspec.Struct, frozen=True):
+    """Recommender to asker. `replies` come when weighing, in a random order; `total` when done."""
+
+    stage: Stage
+    answered: Count
+    wanted: Count
+    replies: list[bytes] = []
+    total: bytes = b""
+
+
+class Scores(msgspec.Struct, frozen=True):
+    """Recommender to asker: the encrypted totals of `items`, each in units of 2^exponent."""
+
+    items: np.ndarray
+    exponents: np.ndarray
+    totals: bytes
+
+
+class Result(msgspec.Struct, frozen=True):
+    """What the asker keeps: totals × items, for one version of the model."""
+
+    model: int
+    totals: np.ndarray
+
+
+QUERY = Format("query", Query)
+OPENING = Format("query-opening", Opening)
+OFFERS = Format("query-offers", list[Offer])
+PROGRESS = Format("query-progress", Progress)
+WEIGHTS = Format("query-weights", list[bytes])
+SCORES = Format("query-scores", Scores)
+
+RESULT = shelf("query-result", Result)
+ASKING = "query-asking"
+_TIMES = shelf("query-times", list[float])
+
+
+class Desk(Protocol):
+    """The recommender as one device meets it. Every call is safe to repeat."""
+
+    def open(self, id: str, opening: bytes) -> None:
+        """Asker: start a query, in place of any earlier one."""
+
+    def offers(self) -> bytes:
+        """Peer: the queries that wait for it."""
+
+    def query(self, id: str) -> bytes:
+        """Peer: an offered query."""
+
+    def reply(self, id: str, sums: bytes) -> None:
+        """Peer: the similarity's sums."""
+
+    def progress(self, id: str) -> bytes:
+        """Asker: close the stage if it is due, and say how the query stands."""
+
+    def weigh(self, id: str, weights: bytes) -> None:
+        """Asker: the weights for each reply, in order."""
+
+    def vote(self, id: str, votes: bytes) -> None:
+        """Peer: its terms of the totals."""
+
+    def close(self, id: str) -> None:
+        """Asker: the query is no longer needed."""
+
+    def scores(self, query: bytes) -> bytes:
+        """Asker: item-knn's totals."""
+
+
+def recent_queries(records: Records, whose: str, now: float) -> list[float]:
+    """The times of the last 24 hours' queries. If the clock was set back, later ones count too."""
+    return [time for time in _TIMES.get(records, whose) or [] if time > now - DAY]
+
+
+def count_query(records: Records, whose: str, limit: int, now: float) -> None:
+    if len(recent := recent_queries(records, whose, now)) >= limit:
+        raise Refusal(
+            Cause.OVER_QUOTA, f"a device's {limit} queries a day are used up; try again tomorrow"
+        )
+    _TIMES.put(records, [*recent, now], whose)
+
+
+def forget_queries(records: Records) -> None:
+    """Erase a device's own query and its result."""
+    records.drop(ASKING)
+    records.drop(RESULT.name)
+
+
+def stale_model() -> Refusal:
+    return Refusal(Cause.CONFLICT, "the model has changed since the query was made; ask again")
