@@ -99,11 +99,11 @@ class Workers:
         locked: bool = False,
     ) -> Iterator[bytes]:
         """Work on equal runs of items. `sizes` are the fewest worth sending, and the most."""
-        size = min(max(sizes[0], -(-len(items) // self.count)), sizes[1])
-        jobs = (encode(items[first : first + size]) for first in range(0, len(items), size))
         if len(items) <= sizes[0]:
-            return map(work, jobs)
-        return self.map(work, zip(jobs), locked=locked)
+            return map(work, [encode(items)] if items else [])
+        size = min(max(sizes[0], -(-len(items) // self.count)), sizes[1])
+        jobs = ((encode(items[first : first + size]),) for first in range(0, len(items), size))
+        return self.map(work, jobs, locked=locked)
 
 
 THREADS = Workers()

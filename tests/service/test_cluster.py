@@ -3,7 +3,9 @@ import time
 from collections import Counter
 
 import pytest
+from certificates import self_signed
 from clusters import dask_cluster
+from dask import config
 from deployed import POLICY, enrolled, finish, start
 from deployed import RATINGS as FEW
 from roles import World
@@ -148,6 +150,19 @@ def test_servers_take_a_cluster(dask, tmp_path, name):
         start(local, "ranking", {"rank": 1, "rounds": 1})
         assert finish(local, devices).phase == "finished"
     assert jobs_done(dask) > before
+
+
+def test_a_cluster_with_certificates_is_reached_by_tls(tmp_path, monkeypatch):
+    _, certificate, _, key = self_signed(tmp_path)
+    files = {"ca_file": certificate}
+    for role in ("client", "scheduler", "worker"):
+        files |= {f"{role}__cert": certificate, f"{role}__key": key}
+    settings = {f"distributed__comm__tls__{name}": file for name, file in files.items()}
+    for name, file in settings.items():
+        monkeypatch.setenv(f"DASK_{name.upper()}", file)
+    with config.set(**settings), dask_cluster(tmp_path, workers=1, protocol="tls") as dask:
+        assert outcome(cluster=dask.address) == outcome()
+        assert jobs_done(dask) >= 12
 
 
 def test_a_round_waits_for_the_helpers_cluster_to_come_back(tmp_path, monkeypatch):

@@ -1,15 +1,11 @@
 """Making deployments of every kind: keys, TLS, databases and key holders."""
 
-import datetime
-import ipaddress
 import stat
 from contextlib import closing
 
 import httpx
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from certificates import self_signed
 from deployed import RATINGS, SHORT, enrolled, finish, running, start
 from msgspec.structs import replace
 from roles import dealt
@@ -88,20 +84,6 @@ def test_the_rate_limit_is_per_caller_and_per_minute():
         limit.count("a")
     now[0] = 60
     limit.count("a")
-
-
-def self_signed(folder):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(loopback, critical=False).sign(key, hashes.SHA256())
-    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
-    (folder / "tls.crt").write_bytes(certificate.public_bytes(pem))
-    (folder / "tls.key").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain)
-    )
-    return ["--tls-cert", str(folder / "tls.crt"), "--tls-key", str(folder / "tls.key")]
 
 
 def test_several_recommenders_share_postgres_by_tls_and_by_proxy(tmp_path, postgres):

@@ -193,9 +193,9 @@ class PrivateKey(_Encryptor):
         p, q, *subgroup = (mpz.from_bytes(part, "big") for part in _PRIVATE.decode(data))
         return cls(p, q, Subgroup(*subgroup))
 
-    def decrypt(self, vector: EncryptedVector) -> NDArray[Any]:
+    def decrypt(self, vector: EncryptedVector, workers: Workers = THREADS) -> NDArray[Any]:
         self.public.require_id(vector.key.id)
-        return vector.unpack(self.decrypt_raw(vector.numbers))
+        return vector.unpack(self.decrypt_raw(vector.numbers, workers))
 
     def decrypt_raw(self, ciphertexts: Sequence[mpz], workers: Workers = THREADS) -> list[mpz]:
         """Residues modulo n, by the Chinese remainder theorem."""

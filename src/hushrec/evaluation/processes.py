@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Iterable, Iterator
 from concurrent.futures import BrokenExecutor
-from multiprocessing import current_process
+from multiprocessing import parent_process
 from typing import Any
 
 from hushrec.cores import (
@@ -40,8 +40,8 @@ class Processes(Workers):
 
     def expect(self, seconds: float) -> None:
         wanted = min(core_count(), int(seconds / _SECONDS_FOR_EACH), _MOST)
-        # A worker of multiprocessing's own pools may have no children.
-        if wanted < 2 or current_process().daemon:
+        # A child of multiprocessing shares the cores already, and could not end before its pool.
+        if wanted < 2 or parent_process():
             return
         # Unlike multiprocessing, loky neither forks nor runs the caller's script again.
         from loky import get_reusable_executor

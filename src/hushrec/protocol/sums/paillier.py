@@ -76,7 +76,7 @@ class _Decryptor(Opener):
     def _decrypted(self, round: Round, encrypted: bytes) -> Integers:
         total = Total(self._key.public, round.step.length, round.limit)
         total.add(encrypted)
-        return self._key.decrypt(total.vector)
+        return self._key.decrypt(total.vector, self.workers)
 
 
 class ThresholdPaillierSum(_UnderPaillier, ThresholdSum):
