@@ -17,6 +17,7 @@ from hushrec.partner.schemes import SchemeName
 if TYPE_CHECKING:
     from hushrec.partner.company import Company
     from hushrec.partner.guest import Guest
+    from hushrec.protocol.store import Store
     from hushrec.service.partner_folder import PartnerFolder
 
 HOME = Path("partnership")
@@ -74,7 +75,6 @@ class Asking(Reading):
     def guest(self, file: Path, matching: Matching | None = None) -> "Iterator[Guest]":
         import msgspec
 
-        from hushrec.data.reading import read_catalogue
         from hushrec.partner.guest import Guest, Owner
         from hushrec.partner.messages import Limits
         from hushrec.partner.records import LIMITS
@@ -87,9 +87,7 @@ class Asking(Reading):
                 earlier = msgspec.structs.asdict(LIMITS.get(records) or Limits())
                 LIMITS.put(records, limits := Limits(**earlier | (matching or Matching()).given()))
             reading = Reading(**{name: getattr(self, name) for name in asdict(Reading())})
-            others = (
-                read_catalogue(self.customers, encoding=self.encoding) if self.customers else ()
-            )
+            others = self._others(store)
             company = read_company(home, reading, file, others)
             owner = Owner(
                 lambda text: agrees(text, self.yes),
@@ -99,6 +97,17 @@ class Asking(Reading):
                 home.partner.name,
             )
             yield Guest(company, store, send, owner, key=home.paillier_key(), limits=limits)
+
+    def _others(self, store: "Store") -> list[str]:
+        """The list of --customers is kept until the next one is given."""
+        from hushrec.data.customers import read_customers
+        from hushrec.partner.records import OTHER_CUSTOMERS
+
+        with store.transaction() as records:
+            if self.customers:
+                ids = read_customers(self.customers, encoding=self.encoding)
+                OTHER_CUSTOMERS.put(records, ids)
+            return OTHER_CUSTOMERS.get(records) or []
 
 
 def read_company(

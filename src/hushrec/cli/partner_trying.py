@@ -86,7 +86,9 @@ def _show(result: "PartnerEvaluation") -> None:
         found = [(label, row) for m, label in labels.items() if (row := rows.get(m))]
         figures = [(label, row.rmse, row.mae, row.ndcg10) for label, row in found]
         print_table(figures, ("", "RMSE", "MAE", "nDCG@10"))
-        if (part := result.recovered(customers)) is None:
+        if (own := rows.get("factors")) and (own.rmse or 0) < (rows["scheme"].rmse or 0):
+            say(f"B alone, with factors, predicts better than {result.scheme}; try tastes.")
+        elif (part := result.recovered(customers)) is None:
             say("Even pooled data predicts no better than B alone.")
         else:
             say(f"{result.scheme} closes {part:.0%} of the gap between B alone and pooled data.")

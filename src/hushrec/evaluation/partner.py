@@ -133,7 +133,7 @@ def evaluate_partnership(
     tested = np.unique(rows.people)
     new = tested[b.profiles.counts[tested] == 0]
     if len(new) < _ENOUGH_NEW <= NEW_SHARE * len(tested):
-        new = rng.permutation(tested)[: round(NEW_SHARE * len(tested))]
+        new = np.random.default_rng(seed).permutation(tested)[: round(NEW_SHARE * len(tested))]
         watcher.note(f"For the new customers' figures, B forgets the ratings of {len(new):,}.")
         forgetful = b.profiles.keep(~np.isin(b.profiles.owners, new))
         if len(forgetful.values):

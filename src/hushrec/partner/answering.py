@@ -49,6 +49,12 @@ class Answerer:
     def __init__(self, company: Company, store: Store, policy: Policy) -> None:
         self._company, self._store, self._policy = company, store, policy
         self._held: tuple[bytes, list[mpz]] = b"", []
+        self._expected: tuple[PublicKey, int] | None = None
+
+    def prepare(self) -> None:
+        """Make the zeros that will re-randomise another answer like the last."""
+        if expected := self._expected:
+            expected[0].zeros.prepare(expected[1])
 
     def announce(self, sheet: m.Sheet, shared: Shared) -> list[int]:
         """Returns the numbers of the parts that A still needs."""
@@ -103,6 +109,8 @@ class Answerer:
             ]
             return product_of_powers(bases, list(alike), key.square)
 
+        if scheme_named(sheet.scheme).precomputed:
+            self._expected = key, layout.count
         totals = [total(column) for column in range(layout.count)]
         return EncryptedVector(key, layout, totals, layout.capacity).to_bytes()
 

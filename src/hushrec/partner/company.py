@@ -52,7 +52,7 @@ class Company:
     def digest(self) -> bytes:
         """Changes whenever the data does. It is never sent."""
         own = self.profiles
-        names = repr((self.customers.ids, self.catalogue.ids)).encode()
+        names = repr((self.customers.ids, self.catalogue.ids, self.scale)).encode()
         return digest_of(names, own.starts.tobytes(), own.items.tobytes(), own.values.tobytes())
 
     def positions(self, ids: Iterable[Id]) -> Positions:

@@ -76,6 +76,10 @@ class Host:
                 log(records, "A", "refused", f"{name}: {error}")
             raise
 
+    def idle(self) -> None:
+        """Work that makes the next reply quicker. Call it once a reply is on its way."""
+        self._answerer.prepare()
+
     def _hello(self, hello: m.Hello) -> m.Offer:
         company, policy = self._company, self._policy
         company.terms.require_same(hello.terms)

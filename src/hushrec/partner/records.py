@@ -66,6 +66,7 @@ class Entry(msgspec.Struct, frozen=True):
 
 POLICY = shelf("partner-policy", Policy)
 LIMITS = shelf("partner-limits", Limits)
+OTHER_CUSTOMERS = shelf("partner-other-customers", list[str])
 _COUNTS = shelf("partner-counts", int)
 _LOG = shelf("partner-log", Entry)
 

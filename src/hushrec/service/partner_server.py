@@ -3,6 +3,7 @@
 import os
 
 from fastapi import Request, Response
+from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 
 from hushrec.errors import HushrecError
@@ -23,10 +24,11 @@ def serve_partner(
     @app.post("/v1/partner/{step}", response_class=Binary, openapi_extra=BINARY_BODY)
     async def respond(step: str, request: Request) -> Response:
         try:
-            return Binary(await run_in_threadpool(host.respond, step, await read_body(request)))
+            reply = await run_in_threadpool(host.respond, step, await read_body(request))
         except HushrecError as error:
             log.warning("refused: %r", str(error))
             raise
+        return Binary(reply, background=BackgroundTask(host.idle))
 
     tls = folder.tls(serving=True)
     listening = Listening(interface, port, folder.path / CERTIFICATE, folder.path / TLS_KEY)

@@ -1,0 +1,111 @@
+"""Two companies, with even item ids at A and odd ones at B: accuracy, and speed beside phe."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from harness import Bench, Row, seconds
+
+from hushrec import Catalogue, Ratings, read_ratings
+from hushrec.crypto.paillier import PrivateKey
+from hushrec.data.catalogue import Ids
+from hushrec.evaluation.partner import evaluate_partnership
+from hushrec.evaluation.partner_pair import Pair, pooled
+from hushrec.partner.advice import NeighbourAdvisor
+from hushrec.partner.asking import Zeros
+from hushrec.partner.company import Company
+
+BITS = 2048
+CPU = time.process_time
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    for name in ("ml-100k", "ml-1m"):
+        yield from _tastes(name, [_halves(*paths) for paths in bench.splits(name)])
+    for paths in bench.splits("ml-100k")[:1]:
+        a, b, _ = _halves(*paths)
+        key = PrivateKey.generate(BITS)
+        yield from _basic(bench, Company(a), Company(b), key)
+        yield from _joint(a, b, key)
+
+
+def _halves(train, test) -> tuple[Ratings, Ratings, Ratings]:
+    def half(ratings: Ratings, parity: int) -> Ratings:
+        return ratings.over(Catalogue(i for i in ratings.catalogue if int(i) % 2 == parity))
+
+    known = read_ratings(train)
+    return half(known, 0), half(known, 1), half(read_ratings(test), 1)
+
+
+def _tastes(name: str, splits: list[tuple[Ratings, Ratings, Ratings]]) -> Iterator[Row]:
+    if not splits:
+        return
+    results = [evaluate_partnership(*split, seed=seed) for seed, split in enumerate(splits)]
+
+    def mean(customers: str, method: str, figure: str = "rmse") -> float:
+        return float(np.mean([getattr(r.row(customers, method), figure) for r in results]))
+
+    for customers in ("all", "new"):
+        alone, ours, both = (mean(customers, method) for method in ("alone", "scheme", "pooled"))
+        work = f"{name}, {customers} customers: tastes"
+        yield Row(f"{work}, RMSE (pooled {both:.4f})", ours, "", "B alone", alone)
+        yield Row(f"{work}, gap recovered", 100 * (alone - ours) / (alone - both), "%")
+        popular = mean(customers, "popular", "ndcg10")
+        yield Row(f"{work}, nDCG@10 (popular {popular:.4f})", mean(customers, "scheme", "ndcg10"))
+    yield Row(f"{name}: the tastes job, matching included", results[0].seconds, "s")
+
+    a, b, test = splits[0]
+    stars = np.random.default_rng(0).integers(1, 6, len(a)).astype(float)
+    random = evaluate_partnership(replace(a, profiles=replace(a.profiles, values=stars)), b, test)
+    yield Row(
+        f"{name}: RMSE above B alone, with random ratings at A", random.rmse - random.rmse_alone
+    )
+
+
+def _advisor(a: Company, b: Company, scheme: str, key: PrivateKey):
+    pair = Pair(a, b, scheme, key=key)
+    pair.guest.match()
+    return pair, pair.guest.advisor(scheme, 1, 1)[0]
+
+
+def _basic(bench: Bench, a: Company, b: Company, key: PrivateKey) -> Iterator[Row]:
+    users, everything = len(b.customers), np.arange(len(b.catalogue))
+    phe, people = bench.peer("partner_phe", BITS, users)["seconds"], iter(range(users))
+
+    def one(advisor, items=everything[:1]):
+        return lambda: advisor.predict(np.full(len(items), next(people)), items)
+
+    basic = _advisor(a, b, "basic", key)[1]
+    work = f"One prediction, {users} users, {BITS} bits"
+    yield Row(f"{work}: basic, the first", seconds(one(basic), 1, CPU), "CPU s", "phe", phe)
+    yield Row(f"{work}: basic", seconds(one(basic), 5, CPU), "CPU s", "phe", phe)
+    pair, precomputed = _advisor(a, b, "precomputed", key)
+    Zeros(key, pair.store).prepare(9 * users, lambda work, fraction: None)
+    times = []
+    for _ in range(9):
+        times.append(seconds(one(precomputed), 1, CPU))
+        pair.host.idle()
+    online = float(np.median(times))
+    yield Row(f"{work}: precomputed, online", online, "CPU s", "phe, basic", phe)
+    first = seconds(one(basic, everything), 1, CPU)
+    yield Row(f"A first list of {len(everything)} items, sending the ciphertexts", first, "CPU s")
+    rate = len(everything) / seconds(one(basic, everything), 9, CPU)
+    yield Row("Whole lists, once A holds the ciphertexts", rate, "predictions per CPU s")
+
+
+def _joint(at_a: Ratings, at_b: Ratings, key: PrivateKey) -> Iterator[Row]:
+    def first(ratings: Ratings, users: int) -> Company:
+        ids, profiles = Ids(ratings.users.ids[:users]), ratings.profiles.take(np.arange(users))
+        return Company(replace(ratings, users=ids, profiles=profiles))
+
+    key.prepare_encryption(10**6)
+    people, items, worst = np.zeros(8, int), np.arange(0, 800, 100), 0.0
+    for users in (235, 470, 940):
+        a, b = first(at_a, users), first(at_b, users)
+        advisor, start = _advisor(a, b, "joint", key)[1], CPU()
+        values = advisor.predict(people, items)[0]
+        yield Row(f"joint, one question on 8 items, {users} users", CPU() - start, "CPU s")
+        plain = NeighbourAdvisor(pooled(a, b), np.zeros(0, int), None).predict(people, items)[0]
+        worst = max(worst, np.abs(values - plain).max())
+    yield Row("joint: the largest difference from the plain joined prediction", worst)
