@@ -57,6 +57,7 @@ def serve_demo(ratings: "Ratings", seed: int | None, browser: bool) -> None:
         serving_jukebox(running.device) as address,
         _announced({"Operator's page": running.operator_page, "Jukebox": address}, browser),
     ):
+        note(f"The deployment's folders are in {running.local.root} until it stops.")
         with watching() as watcher:
             running.train(watcher)
         note("The model is trained, and the device has it.")
@@ -67,22 +68,28 @@ def serve_demo(ratings: "Ratings", seed: int | None, browser: bool) -> None:
 
 @contextmanager
 def _announced(pages: dict[str, str], browser: bool) -> Iterator[None]:
-    import webbrowser
     from tempfile import TemporaryDirectory
-    from threading import Thread
-
-    from hushrec.service.pages import render
 
     for name, address in pages.items():
         print(f"{name}: {address}", flush=True)
     note("An address is a key to its page; keep it to yourself. Stop with Ctrl-C.")
-    # Other users can read a browser's command line, so it gets a private file that forwards.
     with TemporaryDirectory(prefix="hushrec-") as private:
         for number, address in enumerate(pages.values() if browser else ()):
-            file = Path(private, f"{number}.html")
-            file.write_text(render("forward.html", address=address), encoding="utf-8")
-            Thread(target=webbrowser.open, args=[file.as_uri()], daemon=True).start()
+            _open(address, Path(private, f"{number}.html"))
         yield
+
+
+def _open(address: str, file: Path) -> None:
+    """Other users can read a browser's command line, so it gets a private file that forwards."""
+    import webbrowser
+    from threading import Thread
+
+    from hushrec.service.pages import render
+
+    file.write_text(render("forward.html", address=address), encoding="utf-8")
+    with suppress(webbrowser.Error):
+        # Some browsers return only when they are closed.
+        Thread(target=webbrowser.get().open, args=[file.as_uri()], daemon=True).start()
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import heapq
 import math
 import unicodedata
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote
 
 from hushrec.data.catalogue import Catalogue
@@ -16,6 +16,11 @@ LISTED = 10
 MAX_QUERY = 200
 
 _MOST_BUTTONS = 11
+
+
+class Outcome(NamedTuple):
+    text: str
+    tone: Literal["good", "wait", "bad"]
 
 
 class TitleSearch:
@@ -41,7 +46,7 @@ class TitleSearch:
 class JukeboxPage:
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._news, self._failed = "", False
+        self._news: dict[str, Outcome | None] = {"synced": None, "rated": None}
         self._search, self._searched_as_of = TitleSearch(Catalogue([])), object()
 
     def values(self, query: str, sheet: int) -> dict[str, Any]:
@@ -56,8 +61,7 @@ class JukeboxPage:
         sheet = min(max(sheet, 1), sheets)
         # The list comes first, because it draws on the quota.
         return self._list(version) | {
-            "news": self._news,
-            "failed": self._failed,
+            **self._news,
             "deployment": device.deployment,
             "levels": levels(device.deployment.policy.scale),
             "catalogue": self._search.catalogue,
@@ -65,7 +69,7 @@ class JukeboxPage:
             "found": found,
             "found_count": found_count,
             "ratings": ratings,
-            "rated": [*reversed(ratings)][(sheet - 1) * LISTED : sheet * LISTED],
+            "newest": [*reversed(ratings)][(sheet - 1) * LISTED : sheet * LISTED],
             "sheet": sheet,
             "sheets": sheets,
             "version": version,
@@ -76,10 +80,12 @@ class JukeboxPage:
 
     def act(self, form: Mapping[str, str]) -> None:
         """Do what a form asks. The page tells the outcome until the next one."""
+        kind = "synced" if "sync" in form else "rated"
         try:
-            self._news, self._failed = self._sync() if "sync" in form else self._rate(form), False
+            outcome = self._sync() if "sync" in form else Outcome(self._rate(form), "good")
         except HushrecError as error:
-            self._news, self._failed = f"Not done: {error}.", True
+            outcome = Outcome(f"Not {kind}: {error}.", "bad")
+        self._news = self._news | {"rated": None, kind: outcome}
 
     def _list(self, version: int | None) -> dict[str, Any]:
         try:
@@ -102,11 +108,12 @@ class JukeboxPage:
         self._device.rate(item, value)
         return f"Rated {title}: {value:g}." if scale else f"Added a play of {title}."
 
-    def _sync(self) -> str:
+    def _sync(self) -> Outcome:
         synced = self._device.sync(attempts=1)
         report = "A report was sent." if synced.reported else "No report was sent."
-        why = f" The device sat a round out: {synced.refusal}." if synced.refusal else ""
-        return f"Synced. {report}{why}"
+        if synced.refusal:
+            return Outcome(f"Synced. {report} A round was missed: {synced.refusal}.", "wait")
+        return Outcome(f"Synced. {report}", "good")
 
 
 def levels(scale: Scale | None) -> list[float]:

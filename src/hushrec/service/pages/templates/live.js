@@ -53,7 +53,6 @@ document.addEventListener("submit", async (event) => {
     form.ariaBusy = "true";
     await fetch(location.href, { method: "POST", body, redirect: "manual" }).catch(() => null);
     form.ariaBusy = null;
-    byId("news").replaceChildren();
     await refresh();
   }
 });
