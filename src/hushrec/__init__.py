@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from hushrec.device.device import Device as Device
     from hushrec.errors import HushrecError as HushrecError
     from hushrec.evaluation.audit import audit as audit
+    from hushrec.evaluation.comparison import compare as compare
     from hushrec.evaluation.metrics import Evaluation as Evaluation
     from hushrec.evaluation.metrics import evaluate as evaluate
     from hushrec.evaluation.simulation import simulate as simulate
@@ -55,6 +56,7 @@ _HOMES = {
     "UserKNN": "models.user_knn",
     "Watcher": "evaluation.trial",
     "audit": "evaluation.audit",
+    "compare": "evaluation.comparison",
     "evaluate": "evaluation.metrics",
     "load": "models.model",
     "read_catalogue": "data.reading",

@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from hushrec.cli import audit, demo, deploying, device, operating, pages, partner, trying
+from hushrec.cli import audit, comparing, demo, deploying, device, operating, pages, partner, trying
 from hushrec.cli.options import command_group
 from hushrec.cli.output import note
 from hushrec.errors import HushrecError
@@ -13,6 +13,7 @@ from hushrec.errors import HushrecError
 app = command_group("Recommendations from ratings that no server sees.")
 app.add_typer(demo.app)
 app.add_typer(trying.app)
+app.add_typer(comparing.app)
 app.add_typer(audit.app)
 app.add_typer(deploying.init, name="init")
 app.add_typer(deploying.serve, name="serve")

@@ -1,15 +1,24 @@
 """Showing a data set and a trial to a person."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from hushrec.cli.options import (
-    Settings,
-)
+from typer import Option
+
+from hushrec.cli.options import Settings
 from hushrec.cli.output import note, print_table, say, size
 
 if TYPE_CHECKING:
     from hushrec.data.ratings import Ratings
+    from hushrec.evaluation.metrics import Evaluation
     from hushrec.evaluation.trial import Trial
+
+
+ReportFile = Annotated[
+    Path | None,
+    Option(metavar="FILE.html", help="Also write a page with plots, for a privacy officer."),
+]
 
 
 def describe(ratings: "Ratings") -> None:
@@ -21,20 +30,17 @@ def describe(ratings: "Ratings") -> None:
     )
 
 
-def show_accuracy(
-    trial: "Trial", test: "Ratings", seed: int | None, settings: Settings | None = None
-) -> None:
-    """The trial beside the same model without noise, and beside the simple baseline."""
-    from hushrec.evaluation.baseline import baseline
-    from hushrec.evaluation.metrics import evaluate
-    from hushrec.evaluation.trial import Trial
+def show_accuracy(trial: "Trial", test: "Ratings", seed: int | None) -> None:
+    """For a trial with the default settings."""
+    from hushrec.evaluation.comparison import beside_references
 
-    train, cost, name = trial.ratings, trial.cost, trial.model.learner.name
-    columns = {"private" if cost.epsilon else "exact": evaluate(trial, test)}
-    if cost.epsilon:
-        twin = (settings or Settings()).learner(name, train).fit(train, seed=seed)
-        columns["no noise"] = evaluate(Trial(twin, train), test)
-    columns["baseline"] = evaluate(baseline(train), test)
+    learner = Settings().learner(trial.model.learner.name, trial.ratings)
+    show_columns(beside_references(learner, trial, test, seed), test)
+
+
+def show_columns(columns: "Mapping[str, Evaluation]", test: "Ratings") -> None:
+    """A trial's evaluation, then those that it is compared with."""
+    cost = next(iter(columns.values()))
     labels = {
         "rmse": "RMSE",
         "mae": "MAE",
@@ -47,7 +53,7 @@ def show_accuracy(
     }
     rows = [(text, *(getattr(c, key) for c in columns.values())) for key, text in labels.items()]
     say(f"\nAccuracy on {len(test):,} held-out rows (baseline: averages and most popular):")
-    print_table([row for row in rows if row[1] is not None], (name, *columns))
+    print_table([row for row in rows if row[1] is not None], (cost.model, *columns))
     privacy = f"ε = {cost.epsilon:.4g}, δ = {cost.delta:g}" if cost.epsilon else "no limit: exact"
     say("\nCost:")
     spent = {

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
@@ -18,10 +18,7 @@ from hushrec.cli.options import (
     grouped,
 )
 from hushrec.cli.output import note, print_json, print_table, say, watching
-from hushrec.cli.results import describe, show_accuracy
-
-if TYPE_CHECKING:
-    pass
+from hushrec.cli.results import ReportFile, describe, show_columns
 
 app = command_group()
 
@@ -73,12 +70,19 @@ def evaluate(
     settings: Settings,
     reading: Reading,
     save: Annotated[Path | None, Option(metavar="FILE", help="Write the model here.")] = None,
+    report: ReportFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Play every device and server, and measure accuracy, privacy, time and bytes."""
     from hushrec.evaluation import metrics
+    from hushrec.evaluation.comparison import beside_references
+    from hushrec.evaluation.conditions import Conditions
     from hushrec.evaluation.simulation import simulate
 
+    if report:
+        from hushrec.evaluation.report import check_report_path, write_report
+
+        check_report_path(report)
     train, held = reading.split(file, test, simulating.seed)
     describe(train)
     with watching() as watcher:
@@ -88,5 +92,15 @@ def evaluate(
         trial.save(save)
     if as_json:
         print_json(metrics.evaluate(trial, held).as_dict())
-    else:
-        show_accuracy(trial, held, simulating.seed, settings)
+        if not report:
+            return
+    columns = beside_references(learner, trial, held, simulating.seed)
+    if not as_json:
+        show_columns(columns, held)
+    if report:
+        given = Conditions(**asdict(simulating))
+        with watching() as watcher:
+            write_report(
+                report, learner, trial, held, given, columns, source=file.name, watcher=watcher
+            )
+        note(f"The report is in {report}.")
