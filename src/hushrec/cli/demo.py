@@ -39,7 +39,6 @@ def demo(
 ) -> None:
     """Train privately, and follow one person through it."""
     from hushrec.data.generated import music_ratings
-    from hushrec.evaluation.comparison import beside_references
     from hushrec.evaluation.simulation import simulate
 
     ratings = reading.read(file) if file else music_ratings()
@@ -52,7 +51,7 @@ def demo(
         learner = Settings().learner(None, train)
         trial = simulate(learner, train, seed=seed, http=http, watcher=watcher)
     _follow_one(trial)
-    show_accuracy(beside_references(learner, trial, test, seed), test)
+    show_accuracy(trial, test, seed)
 
 
 def _follow_one(trial: "Trial") -> None:
