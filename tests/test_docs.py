@@ -25,8 +25,8 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [p for p in PAGES if p.name in RUNNABLE], ids=lambda p: p.name)
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("ratings.csv", "plays.csv"):
-        write_csv(tmp_path / name, planted_ratings(users=30))
+    stars = write_csv(tmp_path / "ratings.csv", planted_ratings(users=30))
+    (tmp_path / "plays.csv").write_text(stars.read_text().replace("rating", "plays"))
     examples, names = blocks(page, "python"), {}
     assert examples
     for example in examples:
