@@ -28,12 +28,16 @@ def test_the_plain_sum_encrypts_nothing_and_offline_peers_are_left_out():
     assert 70 < np.count_nonzero(trial.model.peers.counts) < 130
 
 
-@pytest.mark.parametrize("method", [UserKNN, ItemKNN])
+@pytest.mark.parametrize("method", [UserKNN, Jukebox, ItemKNN])
 def test_a_sample_that_differs_from_its_twin_fails_the_run(method, monkeypatch):
-    right = QueryTerms.totals
-    monkeypatch.setattr(QueryTerms, "totals", lambda *given: right(*given) * [[1], [1.01]])
+    def skewed(*given, right=QueryTerms.totals):
+        totals = right(*given)
+        totals[-1] *= 1.01
+        return totals
+
+    monkeypatch.setattr(QueryTerms, "totals", skewed)
     with pytest.raises(HushrecError, match="differs from its plain twin"):
-        simulate(method(), RATINGS, key_bits=2048)
+        simulate(method(), planted_ratings(users=60, items=20), key_bits=2048, seed=0)
 
 
 def test_with_quotients_the_recommender_unblinds_no_total(monkeypatch):

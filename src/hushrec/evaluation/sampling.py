@@ -34,6 +34,7 @@ from hushrec.protocol.store import MemoryStore
 TOLERANCE = 1e-4
 
 _MOST_PEERS = 8
+_ASKERS_TRIED = 20
 # Peers × items of a user-based sample, and items × neighbours of an item-based one.
 _CELLS = 5_000
 _TERMS = 20_000
@@ -95,9 +96,9 @@ def sampled(
             asker = device(chosen[0], max(1, _TERMS // trained.weights.shape[1]))
             others, twin = [], _item_based(asker, key, trained)
         elif len(chosen) > FEWEST_PEERS:
-            count = np.clip(_CELLS // people.item_count, FEWEST_PEERS, _MOST_PEERS)
-            asker, *others = map(device, chosen[: 1 + count])
-            twin = _user_based(asker, others, key, outline, people.take(chosen[1 : 1 + count]))
+            chosen = _asker_and_peers(outline, people, chosen)
+            asker, *others = map(device, chosen)
+            twin = _user_based(asker, others, key, outline, people.take(chosen[1:]))
         else:
             watcher.note("Too few users for a private query; all is scored in the clear.")
             return model, cost
@@ -140,15 +141,28 @@ def _user_based(
             peer.member.answer_peers(peer.profile, now=0)
         asker.member.advance()
     learner, averages = outline.learner, outline.averages
+    factors = learner.factors(averages.scale, _weights(outline, asker.profile, theirs))
+    terms = zip(factors, learner.votes(averages, theirs), strict=True)
+    return np.stack([theirs.matrix(votes).T @ factor for factor, votes in terms])
+
+
+def _asker_and_peers(outline: Outline, people: Profiles, shuffled: Positions) -> Positions:
+    """Peers with weight come first, since a total of nothing would check nothing."""
+    count = np.clip(_CELLS // people.item_count, FEWEST_PEERS, _MOST_PEERS)
+    for asker in shuffled[:_ASKERS_TRIED]:
+        others = shuffled[shuffled != asker]
+        weights = _weights(outline, people.take([asker]), people.take(others))
+        if weights.any():
+            break
+    return np.append(asker, others[np.argsort(weights == 0, kind="stable")[:count]])
+
+
+def _weights(outline: Outline, asker: Profiles, peers: Profiles) -> Floats:
+    learner, averages = outline.learner, outline.averages
     assert isinstance(learner, UserKNN)
-    inputs = (learner.similarity_inputs(averages, each) for each in (asker.profile, theirs))
-    weights = learner.peer_weights(
-        averages.scale, pair_sums(learner.measure(averages.scale), *inputs)
-    )
-    terms = zip(
-        learner.factors(averages.scale, weights), learner.votes(averages, theirs), strict=True
-    )
-    return np.stack([(theirs.matrix(votes).T @ factor)[:, 0] for factor, votes in terms])
+    inputs = (learner.similarity_inputs(averages, each) for each in (asker, peers))
+    sums = pair_sums(learner.measure(averages.scale), *inputs)
+    return learner.peer_weights(averages.scale, sums)[:, 0]
 
 
 def _checked(
