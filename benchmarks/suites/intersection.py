@@ -25,10 +25,10 @@ def run(bench: Bench) -> Iterator[Row]:
     guest, start = Pair(a, b, "basic").guest, time.process_time()
     ours, cpu = seconds(guest.match), time.process_time() - start
     assert len(guest.roster().customers) == 50_000
-    theirs = bench.peer("intersection_openmined", 20_000)["seconds"] * 5
+    theirs = bench.peer("intersection_openmined", 20_000)
     work, peer = "Intersect 100,000 with 100,000 ids", "openmined.psi (20,000, scaled)"
-    yield Row(f"{work}, all cores (the peer uses one)", ours, "s", peer, theirs)
-    yield Row(work, cpu, "CPU s", peer, theirs)
+    yield Row(f"{work}, all cores (the peer uses one)", ours, "s", peer, 5 * theirs["seconds"])
+    yield Row(work, cpu, "CPU s", peer, 5 * theirs["cpu"])
     with tempfile.TemporaryDirectory() as root:
         yield from _commands(Path(root), 1_000_000)
 

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from hushrec.cli.options import AsJson, KeyBits, Reading, Seed, command_group, grouped
 from hushrec.cli.output import note, print_json, print_table, say, size, watching
 from hushrec.cli.partner_options import FoldCase, Neighbours, TheScheme
+from hushrec.cli.results import ReportFile
 from hushrec.partner.schemes import DEFAULT_NEIGHBOURS
 
 if TYPE_CHECKING:
@@ -34,11 +35,15 @@ def evaluate(
     fold_case: FoldCase = False,
     seed: Seed = 0,
     reading: Reading,
+    report: ReportFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Play both sides on two files, and see whether the partnership is worth it."""
-    from hushrec.evaluation.partner import evaluate_partnership
+    from hushrec.evaluation.report import check_report_path
+    from hushrec.evaluation.report_partner import Partnership, write_partner_report
 
+    if report:
+        check_report_path(report)
     at_a, at_b = reading.read(file_a), reading.read(file_b)
     for side, ratings in (("A", at_a), ("B", at_b)):
         for text in ratings.notes:
@@ -47,24 +52,31 @@ def evaluate(
         held = replace(reading, kind=reading.kind or at_b.kind).read(test)
     else:
         at_b, held = at_b.split(random_state=seed)
+    given = Partnership(
+        at_a,
+        at_b,
+        held,
+        scheme,
+        {
+            "fold_case": fold_case,
+            "epsilon": epsilon,
+            "neighbours": neighbours,
+            "key_bits": key_bits,
+            "sample": sample,
+            "seed": seed,
+        },
+    )
     with watching() as watcher:
-        result = evaluate_partnership(
-            at_a,
-            at_b,
-            held,
-            scheme,
-            fold_case=fold_case,
-            epsilon=epsilon,
-            neighbours=neighbours,
-            key_bits=key_bits,
-            sample=sample,
-            seed=seed,
-            watcher=watcher,
-        )
+        result = given.evaluate(watcher)
     if as_json:
         print_json(result.as_dict())
     else:
         _show(result)
+    if report:
+        with watching() as watcher:
+            sources = file_a.name, file_b.name
+            write_partner_report(report, given, result, sources=sources, watcher=watcher)
+        note(f"The report is in {report}.")
 
 
 def _show(result: "PartnerEvaluation") -> None:

@@ -88,7 +88,7 @@ class Guest:
             offer.limits.admit("A", offer.runs, own)
             self._require(consent.to_count(owner.partner, own, offer.customers))
         shared, goes_on = matcher.count(self._send, offer, owner.progress)
-        owner.note(f"{shared:,} of your {own:,} customers are also {owner.partner}'s.")
+        owner.note(f"{shared:,} of your {own:,} customers are shared with {owner.partner}.")
         if not goes_on:
             if shared:
                 least = max(offer.limits.min_shared, self._limits.min_shared)
@@ -146,6 +146,8 @@ class Guest:
         """For questions of up to so many `items`; and the predictions left, if A counts them."""
         check_setting("neighbours", neighbours, 1, m.MAX_CUSTOMERS)
         scheme, shared, company = scheme_named(name), self._shared(), self.company
+        if shared.customers and not self._matcher.up_to_date():
+            self._owner.note("Your customers have changed; `partner match` would take in new ones.")
         offer = self._hello(name) if shared.customers else None
         if name == TASTES:
             summaries = self._summaries(shared) if offer else np.zeros((0, 0), np.int64)

@@ -11,8 +11,8 @@ TASTES = "tastes"
 DEFAULT_NEIGHBOURS = 50
 
 _PREDICTIONS = (
-    "predictions made with {a}'s similarities. Enough of them give those similarities, which "
-    "show how alike any two shared customers are at {a}; one whole list can be enough"
+    "predictions made with the similarities at {a}. Enough of them give those similarities, which "
+    "show how alike any two shared customers are there; one whole list can be enough"
 )
 _ASKED = "which customer each question is about, and how many items it covers"
 _NEIGHBOURS = f"{_ASKED}; and who that customer's nearest neighbours at {{b}} are"
