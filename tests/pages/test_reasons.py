@@ -3,6 +3,7 @@
 import pytest
 from support import planted_ratings
 
+from hushrec.models.outline import Outline
 from hushrec.models.reasons import reasons
 from hushrec.models.registry import LEARNERS, learner_named
 
@@ -21,3 +22,8 @@ def test_without_its_reason_an_item_scores_lower(name):
         rest = {other: value for other, value in own.items() if other != reason}
         assert dict(zip(*model.recommend(rest, 1000), strict=True))[item] < listed[item]
     assert reasons(model, dict.fromkeys(own, 3), listed) == {}
+
+
+def test_a_model_that_the_device_cannot_score_again_gives_no_reasons():
+    model, own = learner_named("item-knn", {}).fit(RATINGS, seed=0), RATINGS.of("u0")
+    assert reasons(Outline.of(model), own, RATINGS.catalogue) == {}

@@ -26,7 +26,11 @@ def reasons(model: Model[Any], ratings: Mapping[Any, float], items: Iterable[Id]
         return {}
     scores, found = model.scores(profile)[0], {}
     for item in np.setdiff1d(model.catalogue.positions(items), [-1, *profile.items]).tolist():
-        nearest = liked[np.argsort(-model.similarities(item)[liked], kind="stable")[:_CANDIDATES]]
+        alike = model.similarities(item)[liked]
+        # A rating with no known tie to the item could only move it through the person's mean.
+        nearest = liked[np.argsort(-alike, kind="stable")[: np.isfinite(alike).sum()]][:_CANDIDATES]
+        if not len(nearest):
+            continue
         falls = scores[item] - model.scores(_without_each(profile, nearest))[:, item]
         if falls.max() > _LEAST_FALL * abs(scores[item]):
             found[model.catalogue[item]] = model.catalogue[nearest[falls.argmax()]]

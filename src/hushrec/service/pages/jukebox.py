@@ -111,8 +111,10 @@ class JukeboxPage:
     def _sync(self) -> Outcome:
         synced = self._device.sync(attempts=1)
         report = "A report was sent." if synced.reported else "No report was sent."
+        if synced.answers:
+            report += f" Answers given to neighbour queries: {synced.answers}."
         if synced.refusal:
-            return Outcome(f"Synced. {report} A round was missed: {synced.refusal}.", "wait")
+            return Outcome(f"Synced. {report} Refused: {synced.refusal}.", "wait")
         return Outcome(f"Synced. {report}", "good")
 
 
