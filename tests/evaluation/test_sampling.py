@@ -22,6 +22,15 @@ def test_one_query_is_encrypted_and_the_rest_scored_in_the_clear(method, http):
     assert trial.recommend("u0").scores == pytest.approx(twin.scores)
 
 
+def test_a_costly_query_is_sampled_on_fewer_items(monkeypatch):
+    ratings = planted_ratings(users=3, items=60)
+    whole = simulate(UserKNN(), ratings, key_bits=2048)
+    monkeypatch.setattr("hushrec.evaluation.sampling._WORK", 2_000)
+    part = simulate(UserKNN(), ratings, key_bits=2048)
+    assert "items of 60" in part.notes[-1]
+    assert part.cost.query_bytes == pytest.approx(whole.cost.query_bytes, rel=0.2)
+
+
 def test_the_plain_sum_encrypts_nothing_and_offline_peers_are_left_out():
     trial = simulate(UserKNN(), planted_ratings(), sum="plain", dropout=0.5, seed=0)
     assert trial.cost.query_bytes is None

@@ -13,6 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from hushrec.crypto.paillier import PrivateKey
+from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.data.ratings import Ratings
 from hushrec.errors import HushrecError
@@ -29,14 +30,21 @@ from hushrec.protocol.participant import Policy
 from hushrec.protocol.queries import RESULT, Desk
 from hushrec.protocol.query_terms import QueryTooLargeError
 from hushrec.protocol.querying import Member
+from hushrec.protocol.relay import Relay
 from hushrec.protocol.store import MemoryStore
+from hushrec.protocol.user_based import UserBased
+from hushrec.protocol.versions import publish
+
+_Desks = Callable[[str, Policy, int | None], Desk]
 
 TOLERANCE = 1e-4
 
 _MOST_PEERS = 8
 _ASKERS_TRIED = 20
-# Peers × items of a user-based sample, and items × neighbours of an item-based one.
-_CELLS = 5_000
+# A user-based sample's work, in bytes of re-randomised replies: seconds at any key size.
+_WORK = 200_000
+_ENCRYPTIONS_PER_REPLY = 70
+# Items × neighbours of an item-based sample.
 _TERMS = 20_000
 
 
@@ -58,11 +66,51 @@ class _Metered:
 class _Device:
     def __init__(self, desk: Desk, policy: Policy, outline: Outline, profile: Profiles) -> None:
         self.desk, self.profile, self._store = _Metered(desk), profile, MemoryStore()
+        self.outline = outline
         self.member = Member(self._store, self.desk, policy, outline, 1, consent=True)
 
     def totals(self) -> Floats:
         with self._store.snapshot() as records:
             return RESULT.need(records).totals
+
+
+@dataclasses.dataclass(frozen=True)
+class _Sample:
+    """A finished query, and the totals that it should give. A whole one costs `scale` times it."""
+
+    asker: _Device
+    peer: _Device | None
+    twin: Floats
+    seconds: float
+    extent: str
+    scale: float = 1.0
+
+    def difference(self) -> float:
+        """The largest, in predictions or in scores. One above the tolerance raises."""
+        private, profile = self.asker.totals(), self.asker.profile
+        items = np.flatnonzero(~np.isnan(private[0]))
+
+        def answers(totals: Floats) -> Floats:
+            model = self.asker.outline.answered(np.where(np.isnan(private), np.nan, totals))
+            predicted = model.estimates(profile, np.zeros_like(items), items).values
+            return np.concatenate([predicted, model.scores(profile)[0, items]])
+
+        difference = float(np.abs(answers(private) - answers(self.twin)).max())
+        if not difference <= TOLERANCE:
+            raise HushrecError(
+                f"an encrypted query differs from its plain twin by {difference:.2g}, which is a "
+                "fault in hushrec; please report it, with the settings"
+            )
+        return difference
+
+    def added_to(self, cost: Cost) -> Cost:
+        asked = [round(size * self.scale) for size in self.asker.desk.sent]
+        cost = replace(cost, query_bytes=sum(asked), query_seconds=self.seconds * self.scale)
+        if not self.peer:
+            return cost
+        answered = [round(size * self.scale) for size in self.peer.desk.sent]
+        largest = max(cost.upload_bytes or 0, *asked, *answered)
+        return replace(cost, upload_bytes=largest, answer_bytes=sum(answered))
 
 
 def sampled(
@@ -83,40 +131,24 @@ def sampled(
     if given.sum == "plain":
         return model, cost
     policy = Policy(min_cohort=FEWEST_PEERS, allow_exact=True, query_key_bits=given.key_bits)
-    outline, chosen = Outline.of(trained), rng.permutation(online)
+    shuffled = rng.permutation(online)
+    if len(shuffled) <= (0 if isinstance(trained, ItemKNNModel) else FEWEST_PEERS):
+        watcher.note("Too few users for a private query; all is scored in the clear.")
+        return model, cost
     watcher.advance("Encrypting a query", None)
-
-    def device(number: int, quota: int | None = None) -> _Device:
-        desk = servers.desk(str(number), policy, quota)
-        return _Device(desk, policy, outline, people.take([number]))
-
-    key, started = _key(given.key_bits), time.perf_counter()
     try:
-        if isinstance(trained, ItemKNNModel) and len(chosen):
-            asker = device(chosen[0], max(1, _TERMS // trained.weights.shape[1]))
-            others, twin = [], _item_based(asker, key, trained)
-        elif len(chosen) > FEWEST_PEERS:
-            chosen = _asker_and_peers(outline, people, chosen)
-            asker, *others = map(device, chosen)
-            twin = _user_based(asker, others, key, outline, people.take(chosen[1:]))
+        if isinstance(trained, ItemKNNModel):
+            sample = _item_based(servers, policy, trained, people, shuffled[0])
         else:
-            watcher.note("Too few users for a private query; all is scored in the clear.")
-            return model, cost
+            sample = _user_based(servers, policy, Outline.of(trained), people, shuffled)
     except QueryTooLargeError as error:
         watcher.note(f"No private query is possible, so all is scored in the clear: {error}.")
         return model, cost
-    seconds = time.perf_counter() - started
-    scored = np.flatnonzero(~np.isnan(asker.totals()[0]))
-    difference = _checked(outline, asker.profile, scored, asker.totals(), twin)
     watcher.note(
-        f"Encrypted one query of {len(scored):,} items{f' to {len(others)} peers' * bool(others)}; "
-        f"it is within {difference:.0e} of its plain twin. The test rows are scored in the clear."
+        f"Encrypted one query {sample.extent}; it is within {sample.difference():.0e} of its "
+        "plain twin. The test rows are scored in the clear."
     )
-    cost = replace(cost, query_bytes=sum(asker.desk.sent), query_seconds=seconds)
-    if not others:
-        return model, cost
-    largest = max(cost.upload_bytes or 0, *asker.desk.sent, *others[0].desk.sent)
-    return model, replace(cost, upload_bytes=largest, answer_bytes=sum(others[0].desk.sent))
+    return model, sample.added_to(cost)
 
 
 @cache
@@ -125,30 +157,72 @@ def _key(bits: int) -> PrivateKey:
     return PrivateKey.generate(bits)
 
 
-def _item_based(asker: _Device, key: PrivateKey, model: ItemKNNModel) -> Floats:
-    """Run the query, and return the totals that it should give."""
+def _item_based(
+    servers: Servers, policy: Policy, model: ItemKNNModel, people: Profiles, person: int
+) -> _Sample:
+    quota = min(people.item_count, max(1, _TERMS // model.weights.shape[1]))
+    desk, key = servers.desk(str(person), policy, quota), _key(policy.query_key_bits)
+    asker = _Device(desk, policy, Outline.of(model), people.take([person]))
+    started = time.perf_counter()
     asker.member.fetch_scores(key, asker.profile)
-    return model.totals(asker.profile)[:, 0]
+    seconds = time.perf_counter() - started
+    return _Sample(asker, None, model.totals(asker.profile)[:, 0], seconds, f"for {quota:,} items")
 
 
 def _user_based(
-    asker: _Device, peers: list[_Device], key: PrivateKey, outline: Outline, theirs: Profiles
-) -> Floats:
-    """Run the query, and return the totals that it should give."""
+    servers: Servers, policy: Policy, outline: Outline, people: Profiles, shuffled: Positions
+) -> _Sample:
+    protocol = UserBased(outline, policy.query_key_bits)
+    desk: _Desks = servers.desk
+    room = (_WORK - protocol.query_bytes / _ENCRYPTIONS_PER_REPLY) / protocol.vote_bytes
+    count, items = int(np.clip(room, FEWEST_PEERS, _MOST_PEERS)), people.item_count
+    work = protocol.query_bytes / _ENCRYPTIONS_PER_REPLY + count * protocol.vote_bytes
+    if work > 2 * _WORK:
+        outline, people = _most_rated(outline, people, int(items * _WORK / work))
+        desk = _own_relay(outline)
+    chosen, key = _asker_and_peers(outline, people, shuffled, count), _key(policy.query_key_bits)
+    asker, *peers = (
+        _Device(desk(str(person), policy, None), policy, outline, people.take([person]))
+        for person in chosen
+    )
+    started = time.perf_counter()
     asker.member.ask_peers(key, asker.profile, len(peers), wait=0)
     for _ in "comparing", "voting":
         for peer in peers:
             peer.member.answer_peers(peer.profile, now=0)
         asker.member.advance()
-    learner, averages = outline.learner, outline.averages
+    seconds = time.perf_counter() - started
+
+    learner, averages, theirs = outline.learner, outline.averages, people.take(chosen[1:])
     factors = learner.factors(averages.scale, _weights(outline, asker.profile, theirs))
     terms = zip(factors, learner.votes(averages, theirs), strict=True)
-    return np.stack([theirs.matrix(votes).T @ factor for factor, votes in terms])
+    twin = np.stack([theirs.matrix(votes).T @ factor for factor, votes in terms])
+    extent = f"to {len(peers)} peers, for {people.item_count:,} items"
+    if people.item_count < items:
+        extent += f" of {items:,}, in this process, with its cost scaled up"
+    return _Sample(asker, peers[0], twin, seconds, extent, items / people.item_count)
 
 
-def _asker_and_peers(outline: Outline, people: Profiles, shuffled: Positions) -> Positions:
+def _most_rated(outline: Outline, people: Profiles, count: int) -> tuple[Outline, Profiles]:
+    kept = np.sort(np.argsort(-outline.averages.counts, kind="stable")[:count])
+    parameters = {name: array[kept] for name, array in outline.parameters.items()}
+    figures = replace(outline.figures, items=count)
+    smaller = Outline(outline.learner, figures, Catalogue(range(count)), parameters)
+    return smaller, people.transposed().take(kept).transposed()
+
+
+def _own_relay(outline: Outline) -> _Desks:
+    """The servers know only the whole catalogue."""
+    store = MemoryStore()
+    with store.transaction() as records:
+        publish(records, outline, None, 0)
+    return lambda device, policy, _: Relay(store, policy, device, 0)
+
+
+def _asker_and_peers(
+    outline: Outline, people: Profiles, shuffled: Positions, count: int
+) -> Positions:
     """Peers with weight come first, since a total of nothing would check nothing."""
-    count = np.clip(_CELLS // people.item_count, FEWEST_PEERS, _MOST_PEERS)
     for asker in shuffled[:_ASKERS_TRIED]:
         others = shuffled[shuffled != asker]
         weights = _weights(outline, people.take([asker]), people.take(others))
@@ -163,22 +237,3 @@ def _weights(outline: Outline, asker: Profiles, peers: Profiles) -> Floats:
     inputs = (learner.similarity_inputs(averages, each) for each in (asker, peers))
     sums = pair_sums(learner.measure(averages.scale), *inputs)
     return learner.peer_weights(averages.scale, sums)[:, 0]
-
-
-def _checked(
-    outline: Outline, profile: Profiles, items: Positions, private: Floats, plain: Floats
-) -> float:
-    """The largest difference between the two's predictions, or between their scores."""
-
-    def answers(totals: Floats) -> Floats:
-        model = outline.answered(np.where(np.isnan(private), np.nan, totals))
-        predicted = model.estimates(profile, np.zeros_like(items), items).values
-        return np.concatenate([predicted, model.scores(profile)[0, items]])
-
-    difference = float(np.abs(answers(private) - answers(plain)).max())
-    if not difference <= TOLERANCE:
-        raise HushrecError(
-            f"an encrypted query differs from its plain twin by {difference:.2g}, which is a "
-            "fault in hushrec; please report it, with the settings"
-        )
-    return difference

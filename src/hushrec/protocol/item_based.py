@@ -34,7 +34,7 @@ class ItemBased(QueryTerms):
         self._input_bits = self._width * (self._slots - 1) + self.vote_bits + 1
         self._capacity = (1 << self._width * self._slots - 1) - 1
         self._inputs = len(_SIGNS) * self.items * self._parts
-        self.check_size(self._inputs)
+        self.checked_size(self._inputs)
 
     def encrypt(self, key: PrivateKey, profile: Profiles) -> bytes:
         """Asker: the votes of every item, for either sign."""

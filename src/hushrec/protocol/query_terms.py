@@ -53,13 +53,15 @@ class QueryTerms:
         scaled = steps.astype(np.float64) * self._units
         return np.asarray(np.ldexp(scaled, exponents - self.vote_bits))
 
-    def check_size(self, values: int, capacity: int | None = None) -> None:
+    def checked_size(self, values: int, capacity: int | None = None) -> int:
+        """The bytes of so many encrypted values, if a message may hold them."""
         size = Layout.plan(self.key_bits, values, capacity).count * self.key_bits // 4
         if size > MAX_QUERY_BYTES:
             raise QueryTooLargeError(
                 f"a query of {self.items:,} items needs a message of {size:,} bytes, and the limit "
                 f"is {MAX_QUERY_BYTES:,}; use fewer items, or the factors model"
             )
+        return size
 
     def read_key(self, encoded: bytes) -> PublicKey:
         """The size is pinned, so that an asker cannot choose how much work others do."""

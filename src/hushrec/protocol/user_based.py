@@ -34,8 +34,8 @@ class UserBased(QueryTerms):
         self._left = {feature: power_of_two(feature.bound) for feature in self.measure.left}
         self._sum_units = np.array([power_of_two(each.bound) for each in self.measure.sums])
         self._sum_capacity = 4 * self.items << 2 * _FEATURE_BITS
-        self.check_size(len(self._left) * self.items)
-        self.check_size(self.tallies * self.items, self._capacity(MAX_PEERS))
+        self.query_bytes = self.checked_size(len(self._left) * self.items)
+        self.vote_bytes = self.checked_size(self.tallies * self.items, self._capacity(MAX_PEERS))
 
     def encrypt(self, key: PrivateKey, profile: Profiles) -> bytes:
         """Asker: each of the similarity's features, for every item."""
