@@ -92,7 +92,10 @@ def compare(
 
 def _learner(text: str, ratings: "Ratings") -> "Learner":
     name, _, settings = text.partition(":")
-    return Settings(setting=settings.split(",") if settings else None).learner(name, ratings)
+    pairs = settings.split(",") if settings else []
+    if not all("=" in pair for pair in pairs):
+        raise InputError(f"--model takes NAME or NAME:SETTING=VALUE,…, not {text!r}")
+    return Settings(setting=pairs).learner(name, ratings)
 
 
 def _show(result: "Comparison") -> None:

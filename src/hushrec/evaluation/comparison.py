@@ -77,6 +77,7 @@ def compare(
     A mapping gives the learners their labels. `conditions` are those of `simulate`. A pair that
     cannot run is marked as refused, so that the others' results are not lost.
     """
+    check_setting("folds", folds, 2, MAX_FOLDS)
     labelled = dict(learners) if isinstance(learners, Mapping) else _labelled(learners)
     if not (labelled and sums):
         raise InputError("there is nothing to compare; give a model and a sum")
@@ -109,7 +110,6 @@ def compare(
 
 def folded(ratings: Ratings, folds: int, seed: int | None) -> Iterator[tuple[Ratings, Ratings]]:
     """Training and test rows, so that each rating is tested once."""
-    check_setting("folds", folds, 2, MAX_FOLDS)
     if len(ratings) < folds:
         raise InputError(f"{len(ratings)} ratings cannot fill {folds} folds; use fewer folds")
     places = np.random.default_rng(seed).permutation(len(ratings)) % folds
@@ -130,10 +130,10 @@ def beside_references(
 
 
 class Stages(Watcher):
-    """Shows `count` jobs as one, and tells each note once."""
+    """Shows `count` jobs as one, and tells each note once; if `quiet`, never."""
 
-    def __init__(self, watcher: Watcher, count: int) -> None:
-        self._watcher, self._count = watcher, count
+    def __init__(self, watcher: Watcher, count: int, *, quiet: bool = False) -> None:
+        self._watcher, self._count, self._quiet = watcher, count, quiet
         self._work, self._done = "", -1
         self._told: set[str] = set()
 
@@ -142,7 +142,7 @@ class Stages(Watcher):
         self.advance(work, 0)
 
     def note(self, text: str) -> None:
-        if text not in self._told:
+        if not (self._quiet or text in self._told):
             self._told.add(text)
             self._watcher.note(text)
 

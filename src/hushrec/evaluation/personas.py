@@ -5,12 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from hushrec.data.catalogue import Catalogue
 from hushrec.data.ratings import Ratings
 from hushrec.models.model import Model
 
 FEWEST_RATERS = 5
+LIST_LENGTH = 5
 
 _PEOPLE, _LIKES, _DISLIKES, _WELL_KNOWN = 3, 4, 2, 100
+
+
+@dataclass(frozen=True)
+class SampleList:
+    """Titles. A `fallback` is not personal."""
+
+    likes: list[str]
+    dislikes: list[str]
+    offered: list[str]
+    fallback: bool
 
 
 @dataclass(frozen=True)
@@ -24,6 +36,10 @@ class Persona:
         """On the scale of `like`."""
         low, high = (like.scale.low, like.scale.high) if like.scale else (0, 1)
         return dict.fromkeys(self.likes, high) | dict.fromkeys(self.dislikes, low)
+
+    def shown(self, catalogue: Catalogue, offered: list[str], fallback: bool) -> SampleList:
+        likes, dislikes = ([*map(catalogue.title, ids)] for ids in (self.likes, self.dislikes))
+        return SampleList(likes, dislikes, offered, fallback)
 
 
 def rare_items(ratings: Ratings) -> list[str]:

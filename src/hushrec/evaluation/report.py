@@ -4,7 +4,6 @@ import math
 import os
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from statistics import NormalDist
@@ -17,7 +16,14 @@ from hushrec.evaluation.charts import require_report_extra
 from hushrec.evaluation.conditions import Conditions
 from hushrec.evaluation.curves import ERROR, LISTS
 from hushrec.evaluation.metrics import Evaluation
-from hushrec.evaluation.personas import FEWEST_RATERS, Persona, personas, rare_items
+from hushrec.evaluation.personas import (
+    FEWEST_RATERS,
+    LIST_LENGTH,
+    Persona,
+    SampleList,
+    personas,
+    rare_items,
+)
 from hushrec.evaluation.sweeps import sweep
 from hushrec.evaluation.trial import Trial, Watcher
 from hushrec.models.learner import Learner
@@ -25,18 +31,6 @@ from hushrec.models.registry import settings_of
 from hushrec.protocol.accounting import mu_of
 from hushrec.protocol.sums.registry import sum_named
 from hushrec.service.pages import render
-
-LIST_LENGTH = 5
-
-
-@dataclass(frozen=True)
-class SampleList:
-    """Titles. A `fallback` is not personal."""
-
-    likes: list[str]
-    dislikes: list[str]
-    offered: list[str]
-    fallback: bool
 
 
 def check_report_path(path: FilePath) -> None:
@@ -105,10 +99,6 @@ def _sample_lists(trial: Trial) -> list[SampleList]:
     lists = []
     for person in [*personas(model, train), Persona()]:
         best = model.recommend(person.ratings(train), LIST_LENGTH, exclude=rare)
-        likes, dislikes, offered = (
-            [train.catalogue.title(item) for item in items]
-            for items in (person.likes, person.dislikes, best.items)
-        )
-        if offered:
-            lists.append(SampleList(likes, dislikes, offered, best.fallback))
-    return lists
+        offered = [train.catalogue.title(item) for item in best.items]
+        lists.append(person.shown(train.catalogue, offered, best.fallback))
+    return [each for each in lists if each.offered]

@@ -41,11 +41,6 @@ class _Variant:
     people: Positions | None = None
 
 
-class _Quiet(Stages):
-    def note(self, text: str) -> None:
-        """The main run has told what matters."""
-
-
 def sweep(
     learner: Learner,
     train: Ratings,
@@ -58,7 +53,7 @@ def sweep(
     run, simple = next(iter(references.values())), references["baseline"]
     measure = LISTS if run.rmse is None else ERROR
     variants = _variants(learner, len(train.users), run.rounds or 1, given)
-    stages = _Quiet(watcher, sum(_repeats(each, train) for each in variants))
+    stages = Stages(watcher, sum(_repeats(each, train) for each in variants), quiet=True)
     points: dict[Varied, list[Point]] = {varied: [] for varied in _LABELS}
     for each in variants:
         part = train if each.people is None else only(train, each.people)
