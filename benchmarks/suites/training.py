@@ -131,6 +131,7 @@ def _one_sum(mu: float | None) -> tuple[float, int, int]:
         recommender.receive([(str(device), body)], check)
         uploaded += len(body)
     recommender.close(0)
+    recommender.pose()
     [(release, _, _)] = recommender.questions()
     between += RELEASE.encode(release), helper.release(release)
     with recommender.store.snapshot() as records:

@@ -54,7 +54,7 @@ class Format(Generic[Body]):
         if version != self.version:
             raise FormatError(
                 f"this {self.kind} has format version {version}, and this hushrec reads "
-                f"version {self.version}; upgrade hushrec"
+                f"version {self.version}; use the release that wrote it, or a later one"
             )
         value: Body = self._parse(body, self.body)
         return value

@@ -108,6 +108,7 @@ def sum_targets(name):
     taking, world = World(name, items=1), World(name, items=1)
     world.fill()
     world.recommender.close(0)
+    world.recommender.pose()
     [(release, _, _)] = world.recommender.questions()
     round, secure_sum, key = world.training.round, world.sum, world.keys[0]
     answers = {n: world.ask(n, release) for n in range(1, secure_sum.needed + 1)}

@@ -5,10 +5,10 @@ from roles import MU, World, with_random_vector
 
 from hushrec.protocol import versions
 from hushrec.protocol.helper import Helper
-from hushrec.protocol.ledger import Budget, Ledger
+from hushrec.protocol.ledger import DAY, Budget, Ledger
 from hushrec.protocol.messages import Release, Ticket
-from hushrec.protocol.plan import Turn
-from hushrec.protocol.recommender import Recommender
+from hushrec.protocol.plan import Round, Turn
+from hushrec.protocol.recommender import Recommender, spending
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import MemoryStore
 
@@ -98,6 +98,7 @@ def test_a_restart_after_closing_keeps_the_noise(totals):
     world = World()
     world.fill()
     world.recommender.close(0)
+    world.recommender.pose()
     [(release, _, _)] = world.recommender.questions()
     world.recommender.answered(release, 1, world.ask(1, release))
     with world.recommender.store.snapshot() as records:
@@ -132,3 +133,50 @@ def test_a_training_whose_rounds_all_spoil_fails_and_publishes_nothing():
     assert "too many rounds were discarded" in world.training.trouble
     with world.recommender.store.snapshot() as records:
         assert versions.current_model(records) is None
+
+
+def test_a_helper_cannot_shift_a_value_past_the_recommenders_noise(totals, monkeypatch):
+    """At the edge of a word, the sign must follow the noisy value and not the exact one."""
+    monkeypatch.setattr(Round, "largest_norm", lambda *_: np.inf)
+    world = World(items=200)
+    world.fill()
+
+    def to_the_edge(number, release):
+        with world.recommender.store.snapshot() as records:
+            total = np.frombuffer(records.read("totals")["0"], "<u4")
+        return (total - np.uint32(2**31 - 1)).tobytes()
+
+    world.advance(ask=to_the_edge)
+    assert (totals[0].rows > 0).mean() == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_training_whose_devices_have_no_joins_left_ends_with_a_model():
+    world = World(joins=1)
+    for _ in range(3):
+        world.fill()
+        world.advance()
+    world.advance()
+    assert world.training.phase == "open"
+    world.advance(now=1e6)
+    with world.recommender.store.snapshot() as records:
+        assert versions.current_model(records)
+
+
+def test_a_cancelled_round_still_counts_as_spent():
+    world = World()
+    world.fill([0])
+    world.recommender.cancel(now=5)
+    with world.recommender.store.snapshot() as records:
+        spent = spending(records)
+    assert spent.lifetime() == world.plan.rounds()[0].cost
+    assert spent.wait_for(MU**2, Budget(), now=5) == 30 * DAY
+    assert spent.wait_for(MU**2 / 2, Budget(), now=5) == 0
+
+
+def test_old_answers_are_dropped_and_their_rounds_stay_released(monkeypatch):
+    monkeypatch.setattr("hushrec.protocol.helper._KEPT_ANSWERS", 1)
+    world = World()
+    old, new = (release_of(world, [0, 1, 2], Turn(number, 0)) for number in range(2))
+    world.helper.release(old)
+    assert world.helper.release(new) == world.helper.release(new)
+    assert refused(world.helper, old) == Cause.ALREADY_RELEASED

@@ -104,6 +104,7 @@ def test_a_round_finishes_with_holders_away_and_names_a_wrong_one(name):
         return world.ask(2, release)
 
     world.recommender.close(1000)
+    world.recommender.pose()
     [(release, _, _)] = world.recommender.questions()
     assert not world.recommender.answered(release, 1, world.ask(2, release))
     assert "key holder 1 of group 0: its answer is wrong" in world.training.trouble

@@ -146,6 +146,7 @@ def test_after_a_kill_both_servers_keep_their_noise(local, devices, monkeypatch)
     with closing(SqlStore(local.folder / "state.db")) as store:
         recommender = Recommender(store, secure_sum)
         recommender.close(0, early=True)
+        recommender.pose()
         [(release, _, _)] = recommender.questions()
     token = RecommenderFolder.read(local.folder).secrets.helper_token
 

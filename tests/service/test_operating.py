@@ -145,6 +145,16 @@ def test_a_device_refuses_and_says_why(local, cli, tmp_path, policy, options, ca
         assert "Reported" in cli("device", "sync", tmp_path / "wary").out
 
 
+def test_a_device_that_refuses_the_current_model_still_joins_the_next_training(local, tmp_path):
+    only_ranking = replace(local.operator.deployment, policy=replace(POLICY, models=("ranking",)))
+    (tmp_path / "d.toml").write_bytes(document_bytes(only_ranking, ""))
+    token = local.operator.issue_tokens(["moved"])["moved"]
+    start(local, model="ranking")
+    synced = Device.open(tmp_path / "moved", tmp_path / "d.toml", token=token).sync()
+    assert (synced.reported, synced.model_version) == (True, None)
+    assert synced.refusal.cause == Cause.NOT_ALLOWED
+
+
 def test_a_changed_key_is_refused(local, tmp_path):
     deployment, token = local.operator.deployment, local.operator.issue_tokens(["k"])["k"]
     other_helper = replace(deployment.sum, keys=(deployment.recommender_key,))

@@ -75,6 +75,18 @@ def test_clients_refuse_plain_http_beyond_loopback():
         Link(Address(url="http://localhost.example.org"))
 
 
+@pytest.mark.parametrize(
+    ("status", "passing"), [(413, False), (400, False), (429, True), (502, True)]
+)
+def test_a_proxys_own_page_is_read_by_its_status(status, passing):
+    link = Link(free_address(), attempts=1)
+    page = httpx.Response(status, stream=httpx.ByteStream(b"<html>"))
+    link._client = httpx.Client(base_url=link._url, transport=httpx.MockTransport(lambda _: page))
+    with pytest.raises(Refusal, match=str(status)) as refused:
+        link.get("/health")
+    assert refused.value.passing == passing
+
+
 def test_the_rate_limit_is_per_caller_and_per_minute():
     now = [0]
     limit = RateLimit(2, lambda: now[0])

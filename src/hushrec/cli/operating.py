@@ -1,5 +1,6 @@
 """The operator's commands: train, status, items, models, tokens and quotas."""
 
+import math
 import re
 from datetime import datetime
 from pathlib import Path
@@ -76,7 +77,9 @@ def train(
     with _operator(folder) as operator:
         if cancel:
             operator.cancel()
-            return say("Cancelled. Devices keep the current model.")
+            return say(
+                "Cancelled. Devices keep the current model, and what they spent stays spent."
+            )
         if close_round:
             operator.close_round()
             return say("The round is closed.")
@@ -126,7 +129,8 @@ def _show_quote(quote: "Quote", budget: "Budget") -> None:
     if quote.affordable_in:
         note(
             "Devices that joined the earlier trainings cannot afford this one for another "
-            f"{duration(quote.affordable_in)}; until then only others will report."
+            f"{duration(quote.affordable_in)}; until then only others will report. "
+            f"They have ε = {math.floor(100 * quote.affordable_epsilon) / 100:g} left (--epsilon)."
         )
 
 

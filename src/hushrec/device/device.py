@@ -237,14 +237,16 @@ class Device:
         Raises Refusal if the recommender cannot be reached or trusted; nothing is lost.
         """
         with self._visit(attempts) as (link, settings):
-            notice = self._refresh(link)
+            notice, unwanted = self._refresh(link)
             reported, refusal = self._report(link, notice, settings.consent)
             answers, query, failure = 0, None, None
-            if settings.consent and self._has_peers(notice):
+            if settings.consent and not unwanted and self._has_peers(notice):
                 answers, query, failure = self._neighbours(link, True).visit(self._clock())
         if settings.share:
             KeyHolder(self._store, SHARE.decode(settings.share)).answer(attempts)
-        return Synced(reported, refusal or failure, notice.model, answers, query)
+        with self._store.snapshot() as records:
+            version = self._personal.version(records)
+        return Synced(reported, refusal or failure or unwanted, version, answers, query)
 
     def ask(
         self, *, peers: int | None = None, wait: float = DEFAULT_WAIT, attempts: int = 5
@@ -282,7 +284,8 @@ class Device:
 
         return Neighbours(self._store, self.deployment, self._personal, link, consent=consent)
 
-    def _refresh(self, link: Link) -> Notice:
+    def _refresh(self, link: Link) -> tuple[Notice, Refusal | None]:
+        """A model that the device refuses must not keep it out of the training of a better one."""
         signed = link.get("/v1/notice")
         notice = self._personal.read_notice(signed)
         with self._store.transaction() as records:
@@ -290,9 +293,12 @@ class Device:
             held = self._personal.version(records)
         if notice.model not in (None, held):
             sealed = link.get(f"/v1/models/{notice.model}")
-            with self._store.transaction() as records:
-                self._personal.keep_model(records, sealed, notice.model or 0)
-        return notice
+            try:
+                with self._store.transaction() as records:
+                    self._personal.keep_model(records, sealed, notice.model or 0)
+            except Refusal as refusal:
+                return notice, refusal
+        return notice, None
 
     def _report(self, link: Link, notice: Notice, consent: bool) -> tuple[bool, Refusal | None]:
         reporter = Reporter(self._store, self.deployment, link)

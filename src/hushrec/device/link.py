@@ -18,6 +18,12 @@ Reply = TypeVar("Reply")
 BINARY = "application/octet-stream"
 MAX_REPLY_BYTES = 2**30
 
+_CAUSE_OF_STATUS = {
+    401: Cause.UNAUTHORISED,
+    408: Cause.UNAVAILABLE,
+    413: Cause.TOO_LARGE,
+    429: Cause.RATE_LIMITED,
+}
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30.0
 
@@ -128,10 +134,11 @@ class Link:
         try:
             problem = msgspec.json.decode(content, type=Problem)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            # A proxy's own error page says nothing about whether the request counted.
-            raise Refusal(
-                Cause.UNAVAILABLE, f"{self._url} answered with status {response.status_code}"
-            ) from None
+            # A proxy's own page, or a cause that is newer than this client.
+            status = response.status_code
+            usual = Cause.MALFORMED if response.is_client_error else Cause.UNAVAILABLE
+            cause = _CAUSE_OF_STATUS.get(status, usual)
+            raise Refusal(cause, f"{self._url} answered with status {status}") from None
         raise Refusal(problem.type, problem.detail[:1000])
 
 

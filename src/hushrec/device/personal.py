@@ -109,12 +109,12 @@ class PersonalServer:
 
     def _opened(self, published: PublishedModel, version: int) -> Model[Any]:
         model = model_from_bytes(published.model)
-        if published.version != version or model.scale != self._policy.scale:
+        if published.version != version:
             raise FormatError("the recommender sent another model than it announced; sync again")
-        if model.learner.name not in self._policy.models:
+        if model.learner.name not in self._policy.models or model.scale != self._policy.scale:
             raise Refusal(
                 Cause.NOT_ALLOWED,
-                f"the recommender serves a {model.learner.name} model, which the deployment "
-                "file does not allow",
+                f"the recommender serves a {model.learner.name} model of a kind or scale that the "
+                "deployment file does not allow",
             )
         return model

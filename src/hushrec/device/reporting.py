@@ -1,5 +1,9 @@
 """A device's part in a round: prepare one report, pay for it, and send it until it is settled."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import msgspec
 
 from hushrec.data.catalogue import Catalogue
@@ -14,6 +18,9 @@ from hushrec.protocol.publishing import ROUND_STATE
 from hushrec.protocol.refusals import Cause, Refusal, round_closed
 from hushrec.protocol.store import Records, Store, shelf
 
+# Many times what a profile of the whole catalogue takes.
+_SLOT_SECONDS = 0.1
+_SLOT_SECONDS_PER_VALUE = 1e-6
 _KEPT_IN_LOG = 200
 
 
@@ -49,6 +56,16 @@ def fetch_task(link: Link, deployment: Deployment, round: Round) -> Task:
     return Task(round, published.state, deployment.sum.secure_sum())
 
 
+@contextmanager
+def _in_whole_slots(round: Round) -> Iterator[None]:
+    """The time from state to report must not tell the recommender how much was rated."""
+    slot = _SLOT_SECONDS + _SLOT_SECONDS_PER_VALUE * round.step.length
+    started = time.monotonic()
+    yield
+    if round.plan.mu:
+        time.sleep(slot - (time.monotonic() - started) % slot)
+
+
 class Reporter:
     def __init__(self, store: Store, deployment: Deployment, link: Link) -> None:
         self._store = store
@@ -68,7 +85,7 @@ class Reporter:
         task = fetch_task(self._link, self._deployment, round)
         task.check_catalogue(catalogue)
 
-        with self._store.transaction() as records:
+        with _in_whole_slots(round), self._store.transaction() as records:
             debited = ledger(records)
             debited.charge(round, policy.budget, now)
             key = plan.digest.hex()

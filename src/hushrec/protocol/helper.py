@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Lock
 
 import msgspec
 
@@ -21,6 +22,9 @@ class _Released(msgspec.Struct):
 
 
 _RELEASED = shelf("releases", _Released)
+_RECENT = shelf("recent-releases", list[str])
+_KEPT_ANSWERS = 32
+"""Older rounds stay marked as released, and no request matches them any more."""
 
 
 class Helper:
@@ -35,6 +39,7 @@ class Helper:
         self._store = store
         self._sum = secure_sum
         self._min_cohort = min_cohort
+        self._releasing = Lock()
         self.opener = secure_sum.opener(secret_key)
         self.opener.workers = workers
 
@@ -44,6 +49,11 @@ class Helper:
 
     def release(self, release: Release) -> bytes:
         """The answer for one set of reports. Fresh noise on a second answer would average out."""
+        # A retry after a time-out waits for the first request's answer, and does not redo it.
+        with self._releasing:
+            return self._release(release)
+
+    def _release(self, release: Release) -> bytes:
         round = read_plan(release.plan).round(release.turn)
         key = f"{round.plan.digest.hex()}/{round.number}"
         request = _digest(release)
@@ -55,10 +65,14 @@ class Helper:
         with _workers_may_fail():
             fresh = self.opener.answer(round, release, noise)
         with self._store.transaction() as records:
-            # Another request may have won in the meantime.
+            # Another process may have won in the meantime.
             if (answer := _earlier(records, key, request)) is not None:
                 return answer
             _RELEASED.put(records, _Released(request, fresh), key)
+            recent = [*(_RECENT.get(records) or []), key]
+            for old in recent[:-_KEPT_ANSWERS]:
+                _RELEASED.put(records, _Released(b"", b""), old)
+            _RECENT.put(records, recent[-_KEPT_ANSWERS:])
         return fresh
 
     def _vet(self, round: Round, release: Release) -> None:

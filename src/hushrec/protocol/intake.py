@@ -163,7 +163,8 @@ def clear_receipts(records: Records, training: Training) -> None:
 
 
 def _receipts(number: int) -> str:
-    return f"receipts/{number}"
+    """Receipts are many and small, so the shelf's name carries their format's version."""
+    return f"receipts-v1/{number}"
 
 
 def _earlier_receipts(records: Records, bundles: Sequence[Bundle]) -> dict[int, dict[str, Receipt]]:

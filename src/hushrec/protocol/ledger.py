@@ -63,6 +63,14 @@ class Ledger(msgspec.Struct, gc=False):
         cost = self.recent(budget, now, plan.digest) + (plan.mu or 0) ** 2
         return plan.mu is None or cost <= budget.mu**2 * ROUNDING
 
+    def wait_for(self, cost: float, budget: Budget, now: float) -> float:
+        """Seconds until enough has expired to afford `cost`."""
+        for account in sorted(self.accounts.values(), key=lambda each: -each.time):
+            cost += account.cost
+            if cost > budget.mu**2 * ROUNDING:
+                return max(0, account.time + budget.days * DAY - now)
+        return 0
+
     def charge(self, round: Round, budget: Budget, now: float) -> None:
         """Debit one round, or refuse and change nothing."""
         plan = round.plan

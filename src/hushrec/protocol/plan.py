@@ -42,7 +42,15 @@ class Turn(msgspec.Struct, frozen=True, array_like=True):
     percent: Annotated[int, msgspec.Meta(ge=1, le=100)] = 100
 
 
-class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_fields=True):
+# Defaults are left out, so that an installed app refuses only plans that use a newer field.
+class Plan(
+    msgspec.Struct,
+    frozen=True,
+    kw_only=True,
+    dict=True,
+    forbid_unknown_fields=True,
+    omit_defaults=True,
+):
     """`mu` is what the whole training may cost a device; None means exact sums.
 
     With `joins`, a device takes part in at most that many rounds and pays equally for each.

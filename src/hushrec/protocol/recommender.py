@@ -1,9 +1,10 @@
 """The recommender's role: take reports, have their total opened, and update the model.
 
-A round is `accept`ed, `close`d, `answered` by the openers and `finish`ed. Each of these is one
-transaction and can be repeated, so a crash between any two loses nothing.
+A round is `accept`ed, `close`d, `pose`d to the openers, `answered` and `finish`ed. Each of these
+is one transaction and can be repeated, so a crash between any two loses nothing.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,8 +19,9 @@ from hushrec.models.model import Model
 from hushrec.models.sums import Total
 from hushrec.protocol import intake, quotients, versions
 from hushrec.protocol.intake import TOTALS, Bundle, CheckSeals
+from hushrec.protocol.ledger import Account, Ledger
 from hushrec.protocol.messages import Release
-from hushrec.protocol.plan import Plan, Round
+from hushrec.protocol.plan import Plan, Round, Turn, read_plan
 from hushrec.protocol.refusals import Cause, Refusal, round_closed
 from hushrec.protocol.store import Records, Store, shelf
 from hushrec.protocol.sums.base import SecureSum
@@ -47,6 +49,7 @@ TRAINING = shelf("training", Training)
 STATE = shelf("state", State)
 PLANNED_CATALOGUE = shelf("planned-catalogue", bytes)
 _OPENINGS = shelf("openings", _Opening)
+_SPENDING = shelf("spending", Ledger)
 
 
 class Recommender:
@@ -87,8 +90,8 @@ class Recommender:
             training = TRAINING.get(records)
             if not (training and training.running):
                 raise Refusal(Cause.CONFLICT, "no training is running")
-            training.phase, training.trouble, training.since = "failed", "it was cancelled", now
-            _save_between_rounds(records, training)
+            training.end(now, failure="it was cancelled")
+            _save_between_rounds(records, training, {})
 
     def open_round(self) -> tuple[Round, State] | None:
         """The open round, with the part of the state that devices need."""
@@ -128,21 +131,39 @@ class Recommender:
             training = TRAINING.get(records)
             if not training or training.phase != "open":
                 return
-            if why := training.waiting(training.since + training.pace.seconds if early else now):
-                if early:
-                    raise Refusal(Cause.COHORT_SIZE, why)
+            why = training.waiting(training.since + training.pace.seconds if early else now)
+            if not why:
+                training.phase = "closing"
+                TRAINING.put(records, training)
+            elif training.exhausted(math.inf if early else now):
+                training.end(now)
+                _save_between_rounds(records, training, STATE.need(records))
+            elif early:
+                raise Refusal(Cause.COHORT_SIZE, why)
+
+    def pose(self) -> None:
+        """Draw the noise and the questions for a closed round, unless that is done."""
+        with self.store.snapshot() as records:
+            training = TRAINING.get(records)
+            if not (training and training.closing) or records.read(_OPENINGS.name):
                 return
-            round = training.round
-            for key, total in records.read(TOTALS).items():
-                question, kept = self.sum.ask(round, int(key), total)
-                if round.plan.quotients:
-                    question = quotients.question(question, STATE.need(records))
-                tickets = intake.tickets(records, round.number, int(key))
-                release = Release(round.plan.encoded, round.turn, int(key), tickets, question)
-                noise = rounded_gaussian(round.server_sigma, round.step.length)
-                _OPENINGS.put(records, _Opening(release, kept, noise), key)
-            training.phase = "closing"
-            TRAINING.put(records, training)
+            round, totals = training.round, records.read(TOTALS)
+            tickets = {key: intake.tickets(records, round.number, int(key)) for key in totals}
+            state = STATE.need(records) if round.plan.quotients else None
+        # Blinding a long vector is slow, and must not hold up other transactions.
+        openings = {}
+        for key, total in totals.items():
+            question, kept = self.sum.ask(round, int(key), total)
+            if state is not None:
+                question = quotients.question(question, state)
+            release = Release(round.plan.encoded, round.turn, int(key), tickets[key], question)
+            noise = rounded_gaussian(round.server_sigma, round.step.length)
+            openings[key] = _OPENINGS.format.encode(_Opening(release, kept, noise))
+        with self.store.transaction() as records:
+            if _is_closing(records, round.plan.encoded, round.turn) and not records.read(
+                _OPENINGS.name
+            ):
+                records.write(_OPENINGS.name, openings)
 
     def questions(self) -> list[tuple[Release, list[int], int]]:
         """For each total still closed: the release, who may yet answer, and how many must."""
@@ -161,15 +182,15 @@ class Recommender:
 
     def answered(self, release: Release, opener: int, answer: bytes | Refusal) -> bool:
         """Store an opener's answer or refusal. True if it helps to open the total."""
-        round = self._closing(release)
-        if round and isinstance(answer, bytes):
+        round = read_plan(release.plan).round(release.turn)
+        if isinstance(answer, bytes):
             try:
                 self.sum.verify(round, release, opener, answer)
             except HushrecError as error:
                 answer = Refusal(Cause.MALFORMED, f"its answer is wrong ({error})")
         with self.store.transaction() as records:
             opening = _OPENINGS.get(records, str(release.group))
-            if not (round and opening and opening.release == release):
+            if not (opening and opening.release == release):
                 return False
             if isinstance(answer, bytes):
                 opening.answers.setdefault(opener, answer)
@@ -191,40 +212,27 @@ class Recommender:
                 return
             state, totals = STATE.need(records), records.read(TOTALS)
             openings = _OPENINGS.all(records)
-            catalogue = PLANNED_CATALOGUE.need(records)
         plan, closed = training.plan, training.turn
-        learner, figures = plan.learner, plan.figures
         try:
-            if not self._all_answered(openings):
+            if not (openings and self._all_answered(openings)):
                 return
             if plan.quotients:
                 state = _closed_by_helper(training.round, openings["0"].answers[1])
             else:
                 total = self._opened(training.round, totals, openings)
                 state = _updated(training.round, state, total)
-            training.move_on(now, None, learner.converged(state))
+            training.move_on(now, None, plan.learner.converged(state))
         except _Spoiled as error:
             training.move_on(now, str(error))
-        model = None
-        if training.phase == "finished":
-            parameters = learner.parameters(figures, state)
-            model = learner.model(figures, Catalogue.from_bytes(catalogue), parameters)
         with self.store.transaction() as records:
             # Another process may have finished this round in the meantime.
-            stored = TRAINING.need(records)
-            if (stored.encoded_plan, stored.turn, stored.phase) == (
-                plan.encoded,
-                closed,
-                "closing",
-            ):
-                STATE.put(records, as_arrays(state))
-                _save_between_rounds(records, training)
-                if model:
-                    versions.publish(records, model, training.cost if plan.mu else None, now)
+            if _is_closing(records, plan.encoded, closed):
+                _save_between_rounds(records, training, state)
 
     def advance(self, now: Callable[[], float], ask: AskOpener | None) -> None:
         """Do all that is due. Without `ask`, the openers come for their questions themselves."""
         self.close(now())
+        self.pose()
         for release, openers, missing in self.questions():
             for opener in openers:
                 if not (missing and ask):
@@ -236,14 +244,6 @@ class Recommender:
                     answer = refusal
                 missing -= self.answered(release, opener, answer)
         self.finish(now())
-
-    def _closing(self, release: Release) -> Round | None:
-        training = self.training()
-        current = training and (training.encoded_plan, training.turn) == (
-            release.plan,
-            release.turn,
-        )
-        return training.round if training and current else None
 
     def _all_answered(self, openings: dict[str, _Opening]) -> bool:
         for each in openings.values():
@@ -258,10 +258,12 @@ class Recommender:
         whole, cohort = np.zeros(round.step.length), 0
         for key, each in openings.items():
             try:
-                whole += self.sum.open(round, int(key), totals[key], each.kept, each.answers)
+                opened = self.sum.open(round, int(key), totals[key], each.kept, each.answers)
             except HushrecError as error:
                 raise _Spoiled(str(error)) from None
-            whole += each.noise
+            # The noise goes in before the words wrap. Otherwise a helper could shift a value to
+            # the edge, where one grid step flips its sign whatever the noise.
+            whole += (opened + each.noise).astype(f"i{round.word.itemsize}")
             cohort += len(each.release.tickets)
         if np.linalg.norm(whole) > round.largest_norm(cohort):
             raise _Spoiled("the sum is larger than honest devices can make it")
@@ -288,8 +290,29 @@ def _updated(round: Round, state: State, total: Total) -> State:
     return updated
 
 
-def _save_between_rounds(records: Records, training: Training) -> None:
+def _is_closing(records: Records, plan: bytes, turn: Turn) -> bool:
+    training = TRAINING.need(records)
+    return training.closing and (training.encoded_plan, training.turn) == (plan, turn)
+
+
+def _save_between_rounds(records: Records, training: Training, state: State) -> None:
     """Drop the totals with the noise, without which the helper's answer is useless."""
     intake.clear_totals(records)
     records.drop(_OPENINGS.name)
     TRAINING.put(records, training)
+    STATE.put(records, as_arrays(state))
+    if training.running:
+        return
+    plan, spent = training.plan, spending(records)
+    spent.accounts[plan.digest] = Account(cost=training.cost, time=training.since)
+    _SPENDING.put(records, spent)
+    if training.phase == "finished":
+        catalogue = Catalogue.from_bytes(PLANNED_CATALOGUE.need(records))
+        parameters = plan.learner.parameters(plan.figures, state)
+        model = plan.learner.model(plan.figures, catalogue, parameters)
+        versions.publish(records, model, training.cost if plan.mu else None, training.since)
+
+
+def spending(records: Records) -> Ledger:
+    """The ledger of a device that joined every training that has ended, however it ended."""
+    return _SPENDING.get(records) or Ledger()

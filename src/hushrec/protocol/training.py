@@ -11,6 +11,8 @@ from hushrec.protocol.plan import Plan, Round, Turn, read_plan
 Phase = Literal["open", "closing", "finished", "failed"]
 
 _SMALLEST_PERCENT = 25
+_PATIENT_DEADLINES = 3
+_PATIENT_SECONDS = 3_600
 
 
 class Pace(msgspec.Struct, frozen=True):
@@ -74,6 +76,19 @@ class Training(msgspec.Struct, kw_only=True):
                 f"or in {math.ceil(left)} s"
             )
         return None
+
+    def exhausted(self, now: float) -> bool:
+        """Whether devices seem to have used up their joins, with enough steps done for a model."""
+        patience = max(_PATIENT_DEADLINES * self.pace.seconds, _PATIENT_SECONDS)
+        enough = self.turn.step > len(self.plan.steps) / 2
+        return bool(self.plan.joins) and enough and now > self.since + patience
+
+    def end(self, now: float, failure: str = "") -> None:
+        """Stop in mid-round. Those who reported in it have paid all the same."""
+        if cohort := sum(self.cohorts):
+            self.history.append(PastRound(self.turn, cohort, "the training ended first"))
+        self.since, self.trouble, self.cohorts = now, failure, [0] * len(self.cohorts)
+        self.phase = "failed" if failure else "finished"
 
     def move_on(self, now: float, discarded: str | None, converged: bool = False) -> None:
         """Open the next round, or end the training."""

@@ -65,6 +65,8 @@ class Quote(msgspec.Struct, frozen=True, kw_only=True):
     """CPU time for its cryptography, as measured on the recommender's machine."""
     affordable_in: float
     """Seconds until devices that joined the earlier trainings can afford this one."""
+    affordable_epsilon: float
+    """What they can afford now."""
 
 
 class Status(msgspec.Struct, frozen=True, kw_only=True):

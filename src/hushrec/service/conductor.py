@@ -20,7 +20,7 @@ from hushrec.protocol.messages import RELEASE, SEAL_CHECK, SEAL_TAGS, Release, S
 from hushrec.protocol.participant import vet_plan
 from hushrec.protocol.plan import ROUNDING, Plan
 from hushrec.protocol.planning import Order, draw_plan
-from hushrec.protocol.recommender import TRAINING, Recommender
+from hushrec.protocol.recommender import TRAINING, Recommender, spending
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, Store, shelf
 from hushrec.protocol.training import Training
@@ -74,7 +74,8 @@ class Conductor:
         with self.store.snapshot() as records:
             before, schedule = TRAINING.get(records), _SCHEDULE.get(records)
         if before and before.running:
-            if before.closing or not before.waiting(self.clock()):
+            now = self.clock()
+            if before.closing or not before.waiting(now) or before.exhausted(now):
                 self.recommender.advance(self.clock, self._ask if self._patient else None)
                 _log_progress(before, self.recommender.training())
         elif schedule and self._next_start(before, schedule) <= self.clock():
@@ -104,6 +105,8 @@ class Conductor:
         shapes = (plan.learner.shapes(plan.figures, each.number).values() for each in rounds)
         downloads = sorted(8 * sum(map(math.prod, each)) for each in shapes)
         joins = min(plan.joins or len(rounds), len(rounds))
+        with self.store.snapshot() as records:
+            spent = spending(records)
         return Quote(
             model=plan.model,
             rounds=len(rounds),
@@ -112,7 +115,10 @@ class Conductor:
             upload_bytes=sum(uploads[-joins:]),
             download_bytes=sum(downloads[-joins:]),
             device_seconds=device_seconds(plan, secure_sum) * joins / len(rounds),
-            affordable_in=self._affordable_in(cost),
+            affordable_in=spent.wait_for(cost, budget, self.clock()),
+            affordable_epsilon=budget.epsilon_of(
+                max(budget.mu**2 - spent.recent(budget, self.clock()), 0)
+            ),
         )
 
     def train(self, request: TrainingRequest) -> Quote:
@@ -169,16 +175,6 @@ class Conductor:
         gap = self._policy.budget.days * DAY / (schedule.per_period or 1)
         return last.since + gap if last else 0
 
-    def _affordable_in(self, cost: float) -> float:
-        with self.store.snapshot() as records:
-            past = versions.versions(records).all
-        budget = self._policy.budget
-        for version in reversed(past):
-            cost += version.cost or 0
-            if cost > budget.mu**2 * ROUNDING:
-                return max(0, version.time + budget.days * DAY - self.clock())
-        return 0
-
     def _waiting(
         self, records: Records, training: Training | None, schedule: TrainingRequest | None
     ) -> str:
@@ -186,7 +182,11 @@ class Conductor:
             missing = training.trouble or "the answers are not all in"
             return f"the round has closed, and its sum is not open yet: {missing}"
         if training and training.running:
-            return training.waiting(self.clock()) or "the round is about to close"
+            why = training.waiting(self.clock()) or "the round is about to close"
+            cost = (training.plan.mu or 0) ** 2
+            if wait := spending(records).wait_for(cost, self._policy.budget, self.clock()):
+                why += f". Devices of earlier trainings cannot afford it for {duration(wait)}"
+            return why
         if schedule:
             left = max(0, self._next_start(training, schedule) - self.clock())
             return f"the next training starts in {duration(left)}"

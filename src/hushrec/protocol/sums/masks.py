@@ -123,7 +123,7 @@ class MaskOpener(PlainOpener):
     def _secrets(self, plan: bytes, seals: Sequence[bytes]) -> list[bytes | None]:
         """A device sends the same seal in every round, so those of the latest plan are kept."""
         latest, opened = self._opened
-        if latest != plan or len(opened) > MAX_COHORT:
+        if (seals and latest != plan) or len(opened) > MAX_COHORT:
             _, opened = self._opened = plan, {}
         new = [seal for seal in seals if seal not in opened]
         parts = self.workers.share(
