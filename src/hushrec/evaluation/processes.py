@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Iterable, Iterator
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, wait
 from multiprocessing import parent_process
 from typing import Any
 
@@ -65,6 +65,9 @@ class Processes(Workers):
         self._unfinished += 1
         try:
             for future in ahead(started, self.count + 1):
+                # A wait without a limit is deaf to Ctrl-C, on Windows and once Polars is loaded.
+                while not future.done():
+                    wait([future], 0.2)
                 result, seconds = future.result()
                 self.seconds += seconds
                 yield result
