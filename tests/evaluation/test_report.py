@@ -80,7 +80,7 @@ def test_lists_win_by_being_higher():
             ["Any 4 of a group's 5", "whoever made the keys"],
             ["helper"],
         ),
-        (QUICK, {"sum": "plain"}, ["learns everything"], ["stay on their device", "What ε"]),
+        (QUICK, {"sum": "plain"}, ["learns everything"], ["kept on their device", "What ε"]),
         (QUICK, {"exact": True}, ["anyone who misses a round", "no privacy limit"], ["What ε"]),
         (hushrec.UserKNN(), {}, ["can read whole profiles", "pose as an asker"], ["What ε"]),
         (

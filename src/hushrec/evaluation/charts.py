@@ -2,6 +2,7 @@
 
 import io
 from base64 import b64encode
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -52,7 +53,10 @@ def require_report_extra() -> None:
 
 @dataclass(frozen=True)
 class Series:
-    """A `reference` is dashed. A `histogram` counts the values of `x` and has no `y`."""
+    """A `reference` is dashed. A `histogram` counts the values of `x` and has no `y`.
+
+    Series whose labels agree up to the first colon share a colour.
+    """
 
     label: str
     x: Sequence[float]
@@ -99,7 +103,9 @@ class Chart:
         return "data:image/svg+xml;base64," + b64encode(self.svg(transparent=True)).decode()
 
     def _draw(self, axes: "Axes") -> None:
-        for each, colour, marker in zip(self.series, cycle(_COLOURS), cycle(_MARKERS)):
+        colours: defaultdict[str, str] = defaultdict(cycle(_COLOURS).__next__)
+        for each, marker in zip(self.series, cycle(_MARKERS)):
+            colour = colours[each.label.partition(":")[0]]
             look: dict[str, Any] = {"label": each.label, "color": colour}
             if each.kind == "histogram":
                 axes.hist(each.x, 40, **look)
