@@ -57,9 +57,12 @@ def test_from_nothing_to_a_file_of_recommendations(partner, tmp_path):
     new, ask = ["--customers", "new.txt"], ["predict", "b.csv", "u7", "i1", "--scheme", "basic"]
     with serving("A", "--allow", "basic=2", "--yes"):
         assert "partner match" in partner("B", "recommend", "b.csv", "u7", status=2).err
-        assert "Firm A will learn" in partner("B", "match", "b.csv", *new, status=2).err
+        shown = partner("B", "match", "b.csv", *new, status=2).err
+        assert "Firm A will learn" in shown and "--yes agrees to both steps" in shown
+        counted = partner("B", "match", "b.csv", "--no-names", "--yes")
+        assert "31. Nobody was named" in counted.out and "2 ids from the last" in counted.err
         assert "1 to 10 at B" in partner("B", "match", "b.csv", "--scale", 1, 10, status=2).err
-        matched = json.loads(partner("B", "match", "b.csv", *new, "--yes", "--json").out)
+        matched = json.loads(partner("B", "match", "b.csv", "--names", "--yes", "--json").out)
         assert matched == {"customers": 37, "shared_users": 31, "named": True}
         partner("B", "recommend", "b.csv", "--out", "lists.csv", "-n", 3, "--yes")
         predicted = json.loads(partner("B", *ask, "--yes", "--json").out)["predictions"]
@@ -89,7 +92,8 @@ def test_from_nothing_to_a_file_of_recommendations(partner, tmp_path):
     again = pl.read_parquet("again.parquet")
     assert again.drop("customer").equals(lists.drop("customer")) and "=1+1" in again["customer"]
     assert "released 0 summaries at ε = 10, and repeated 31" in partner("A", "log").out
-    assert "asked for 1 predictions for u7" in partner("B", "log").out
+    logged = partner("B", "log").out
+    assert all(text in logged for text in ("1 predictions for u7", "1 to 10 at B", "allows 0 more"))
 
 
 def test_the_sides_swap_and_other_certificates_are_refused(partner, tmp_path):
@@ -115,6 +119,7 @@ def test_mistakes_are_explained_and_lose_nothing(partner, tmp_path):
         ("D", ["log"], "partner init"),
         ("C", ["match", "a.csv"], "partner trust"),
         ("A", ["trust", "A/public.toml"], "your own"),
+        ("A", ["trust", "B/certificate.pem"], "hushrec partner init"),
         ("A", ["trust", "C/public.toml"], "trusts Firm B"),
         ("A", ["serve", "a.csv", "--allow", "basic"], "SCHEME=LIMIT"),
         ("A", ["serve", "a.csv", "--allow", "magic=1"], "no scheme"),
@@ -173,7 +178,15 @@ def test_lists_of_customers(tmp_path, text):
     assert sorted(read_customers(tmp_path / "ids.csv")) == ["007", "7"]
 
 
-def test_a_list_with_two_kinds_of_id_is_refused(tmp_path):
-    (tmp_path / "ids.csv").write_text("customer_id,email\n7,ana@example.org\n")
-    with pytest.raises(HushrecError, match="keep only that one"):
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("customer_id,email\n7,ana@example.org\n", "keep only that one"),
+        ("title\nDune\nAlien\n", "name it customer"),
+        ("index,country\n0,NL\n1,DE\n", "name it customer"),
+    ],
+)
+def test_a_list_without_one_clear_column_of_ids_is_refused(tmp_path, text, advice):
+    (tmp_path / "ids.csv").write_text(text)
+    with pytest.raises(HushrecError, match=advice):
         read_customers(tmp_path / "ids.csv")

@@ -72,6 +72,22 @@ def test_declining_after_the_size_names_nobody_and_can_be_taken_up_again():
     assert len(partners.guest.match()[1].customers) == 20
 
 
+@pytest.mark.parametrize("side", "AB")
+def test_either_side_can_see_the_count_and_then_decide(side):
+    settings = {"names": False} if side == "A" else {"limits": m.Limits(names=False)}
+    partners = Partners(numbered(40), numbered(20, 60), max_runs=1, **settings)
+    count, roster = partners.guest.match()
+    assert (count, roster.customers, partners.sent(m.MATCHES)) == (20, [], [])
+    assert "20 customers are shared" in partners.log(side)
+    if side == "A":
+        run, tags = partners.sent(m.BEGIN)[0].run, partners.received(m.TAGS)[0]
+        with pytest.raises(Refusal, match="only the count"):
+            m.MATCHES(partners.send, m.Matches(run, np.arange(20), tags[: 20 * psi.TAG_BYTES]))
+    partners.limits = m.Limits()
+    partners.restart(names=True)
+    assert len(partners.guest.match()[1].customers) == 20
+
+
 def test_without_consent_only_the_handshake_is_sent():
     partners = Partners(numbered(5), numbered(5))
     partners.agrees = lambda text: False
@@ -128,7 +144,7 @@ def test_partners_who_disagree_stop_at_the_handshake(at_b, setting):
     with pytest.raises(Refusal, match=setting):
         partners.guest.match()
     assert not partners.wire
-    assert all(setting in partners.log(side) for side in "AB")
+    assert setting in partners.log("A")
 
 
 def test_another_version_is_named():

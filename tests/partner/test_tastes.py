@@ -72,6 +72,18 @@ def test_another_id_rule_cannot_reset_the_budgets(companies):
         partners.restart()
 
 
+def test_serving_the_wrong_file_spends_no_budget(companies):
+    partners = Partners(*companies, tastes=True).matched()
+    partners.a = Company(ratings_from({"u7": {"x": 1, "y": 5}, "other": {"x": 4}}))
+    partners.restart()
+    with pytest.raises(Refusal, match="lacks most"):
+        fetched(partners)
+    partners.a = companies[0]
+    partners.restart()
+    assert fetched(partners).shape == (20, 10)
+    assert "released 20 summaries" in partners.log("A")
+
+
 def test_a_can_withhold_tastes(companies):
     partners = Partners(*companies).matched()
     with pytest.raises(Refusal, match="--tastes"):

@@ -137,9 +137,7 @@ def match(
             f"Matched {shared:,} customers. Next: `hushrec partner recommend FILE --out lists.csv`."
         )
     else:
-        why = "Too few customers are" if shared else "No customer is"
-        say(f"{why} shared, so nobody was named, and predictions will use your data alone.")
-        say("If you expected more, check that both of you write ids alike.")
+        say(f"Shared customers: {shared:,}. Nobody was named.")
 
 
 @app.command()

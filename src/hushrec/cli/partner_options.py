@@ -43,6 +43,9 @@ class Matching:
     max_customers: Annotated[
         int | None, Option(help="In the partner's list.  [default: 2000000]")
     ] = None
+    names: Annotated[
+        bool | None, Option(help="Go on from how many are shared to who.  [default: names]")
+    ] = None
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
@@ -77,7 +80,8 @@ class Asking(Reading):
 
         from hushrec.partner.guest import Guest, Owner
         from hushrec.partner.messages import Limits
-        from hushrec.partner.records import LIMITS
+        from hushrec.partner.records import LIMITS, log
+        from hushrec.protocol.refusals import Refusal
         from hushrec.service.partner_client import connected
         from hushrec.service.partner_folder import PartnerFolder
 
@@ -96,7 +100,12 @@ class Asking(Reading):
                 home.own.name,
                 home.partner.name,
             )
-            yield Guest(company, store, send, owner, key=home.paillier_key(), limits=limits)
+            try:
+                yield Guest(company, store, send, owner, key=home.paillier_key(), limits=limits)
+            except Refusal as refusal:
+                with store.transaction() as records:
+                    log(records, "B", "refused", str(refusal))
+                raise
 
     def _others(self, store: "Store") -> list[str]:
         """The list of --customers is kept until the next one is given."""
@@ -107,7 +116,11 @@ class Asking(Reading):
             if self.customers:
                 ids = read_customers(self.customers, encoding=self.encoding)
                 OTHER_CUSTOMERS.put(records, ids)
-            return OTHER_CUSTOMERS.get(records) or []
+            ids = OTHER_CUSTOMERS.get(records) or []
+        if ids:
+            origin = self.customers or "the last --customers list"
+            note(f"Including {len(ids):,} ids from {origin}, such as {ids[0]!r}.")
+        return ids
 
 
 def read_company(

@@ -6,14 +6,19 @@ from hushrec.data.files import FilePath
 from hushrec.data.names import NAMES
 from hushrec.data.sources import open_table
 
-_EMAIL = ["email", "emailaddress"]
+_EMAIL = ["email", "emailaddress", "mail"]
 
 
 def read_customers(path: FilePath, *, encoding: str = "utf-8") -> list[str]:
-    """One id a line, or a table in which only one column can hold the ids."""
+    """One id a line, or a table in which one column is named as holding the ids."""
     table = open_table(path, encoding, 1, _EMAIL)
-    columns = {named(table, [*NAMES["user"], "id"]), named(table, _EMAIL)} - {None}
-    columns = columns or set(data_columns(table)) or {0}
-    if len(columns) > 1 or (column := columns.pop()) is None:
+    if table.header:
+        found = (named(table, names) for names in ([*NAMES["user"], "id"], _EMAIL))
+        columns = [at for at in found if at is not None]
+    else:
+        columns = data_columns(table)
+    if not columns:
+        raise table.error("no column is named as the customers' ids; name it customer or email")
+    if len(columns) > 1:
         raise table.error("several columns could be the customers' ids; keep only that one")
-    return list(read_ids(table, column, "customer")[0])
+    return list(read_ids(table, columns[0], "customer")[0])

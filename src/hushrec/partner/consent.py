@@ -17,18 +17,26 @@ def about(seconds: float) -> str:
 
 
 def to_serve(policy: Policy, own: str, partner: str, customers: int) -> str:
+    names = (
+        f"who they are, if at least {policy.min_shared:,} are shared. You learn the same. "
+        "To see the count before you decide, serve with --no-names"
+        if policy.names
+        else "not who they are, beyond earlier matches, until you serve with --names. "
+        "`partner log` shows you the count"
+    )
     lines = [
         f"{partner} will learn:",
         "- how many customers and items you have, and these limits;",
-        f"- how many customers you share, in at most {policy.max_runs} runs of matching;",
-        f"- who they are, if at least {policy.min_shared:,} are shared. You learn the same. "
+        f"- how many customers you share, in at most {policy.max_runs} runs of matching. "
         f"Ids are taken on trust, so {partner} can test any id that it can guess;",
+        f"- {names};",
     ]
     if policy.tastes:
         lines.append(
             f"- under tastes: {SCHEMES[TASTES].b_learns.format(a=own)}. The noise hides whether "
             f"any one rating exists (ε = {policy.epsilon:g} a summary, "
-            f"{policy.lifetime_epsilon:g} in all), and does not hide a customer's overall taste;"
+            f"{policy.lifetime_epsilon:g} in all, taking your item model as public), and does not "
+            "hide a customer's overall taste;"
         )
     lines += [
         f"- under {name}: up to {limit:,} {SCHEMES[name].b_learns.format(a=own)};"
@@ -42,6 +50,8 @@ def to_count(partner: str, own: int, theirs: int) -> str:
     return (
         f"{partner} will learn that you have {own:,} customers, and how many of them are among "
         f"its {theirs:,}; not yet who they are. It takes {about((own + theirs) * _SECONDS_PER_ID)}."
+        "\nA second step tells both of you who they are. --yes agrees to both steps, unless "
+        "--no-names stops at the count."
     )
 
 

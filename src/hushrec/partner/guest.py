@@ -74,7 +74,7 @@ class Guest:
         return self._matcher.roster()
 
     def match(self, *, again: bool = False) -> tuple[int, Roster]:
-        """How many are shared, and who: nobody, if they are too few for either side."""
+        """How many are shared, and who: nobody, unless both sides' limits allow it."""
         owner, matcher, own = self._owner, self._matcher, len(self.company.customers)
         offer = self._hello(None)
         if again:
@@ -93,9 +93,20 @@ class Guest:
             if shared:
                 least = max(offer.limits.min_shared, self._limits.min_shared)
                 owner.note(f"That is under the minimum of {least:,} (--min-shared).")
-            return shared, Roster(b"", [])
-        self._require(consent.to_name(owner.partner, shared))
-        return shared, matcher.name(self._send)
+            owner.note(
+                "Predictions will use your data alone. If you expected more, check that both of "
+                "you write ids alike; fold_case in both config.toml files ignores their case."
+            )
+        elif not self._limits.names:
+            owner.note("You allow only the count. To go on, repeat with --names.")
+        elif not offer.limits.names:
+            owner.note(
+                f"{owner.partner} allows only the count. Repeat once it serves with --names."
+            )
+        else:
+            self._require(consent.to_name(owner.partner, shared))
+            return shared, matcher.name(self._send)
+        return shared, Roster(b"", [])
 
     def predict(
         self,
@@ -147,7 +158,9 @@ class Guest:
         check_setting("neighbours", neighbours, 1, m.MAX_CUSTOMERS)
         scheme, shared, company = scheme_named(name), self._shared(), self.company
         if shared.customers and not self._matcher.up_to_date():
-            self._owner.note("Your customers have changed; `partner match` would take in new ones.")
+            self._owner.note(
+                "Your customers changed, or a match is unfinished; run `partner match`."
+            )
         offer = self._hello(name) if shared.customers else None
         if name == TASTES:
             summaries = self._summaries(shared) if offer else np.zeros((0, 0), np.int64)
@@ -164,12 +177,7 @@ class Guest:
         return NeighbourAdvisor(company, shared.rows, asking), offer.predictions.get(name, 0)
 
     def _hello(self, scheme: str | None) -> m.Offer:
-        try:
-            return m.HELLO(self._send, m.Hello(self.company.terms, scheme))
-        except Refusal as refusal:
-            with self._store.transaction() as records:
-                log(records, "B", "refused", f"hello: {refusal}")
-            raise
+        return m.HELLO(self._send, m.Hello(self.company.terms, scheme))
 
     def _shared(self) -> Shared:
         if (roster := self.roster()) is None:

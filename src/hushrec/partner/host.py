@@ -108,6 +108,13 @@ class Host:
             raise Refusal(
                 Cause.NOT_FOUND, "A does not have this match; use `partner match --again`"
             )
+        # Summaries made from the wrong file would be kept, and spend every budget on nothing.
+        if 2 * (known.rows < 0).sum() > len(known.rows):
+            raise Refusal(
+                Cause.CONFLICT,
+                "the file that A serves lacks most of the matched customers; "
+                "A should check it, or else use `partner match --again`",
+            )
         return known
 
     def _answer(self, question: m.Question) -> bytes:

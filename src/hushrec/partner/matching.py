@@ -173,6 +173,8 @@ class MatcherA(_Matcher):
             run = self._current(records, matches.run)
             if (run.shared or 0) < self._limits.min_shared:
                 raise Refusal(Cause.NOT_ALLOWED, "too few are shared; A can lower --min-shared")
+            if not self._limits.names:
+                raise Refusal(Cause.NOT_ALLOWED, "A allows only the count; it can give --names")
             own = m.checked_positions(matches.positions, run.own)
             theirs = psi.among(self._all_tags(records, run), matches.tags)
             if not len(own) == len(theirs) == run.shared:
@@ -225,7 +227,7 @@ class MatcherB(_Matcher):
             self._forget(records)
 
     def count(self, send: m.Send, offer: m.Offer, progress: Progress) -> tuple[int, bool]:
-        """How many customers are shared, and whether both sides' limits allow naming them."""
+        """How many customers are shared, and whether that reaches both sides' minimum."""
         resumed = self.under_way()
         with self._store.transaction() as records:
             run = self._run.need(records) if resumed else None

@@ -58,11 +58,15 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Limits(msgspec.Struct, frozen=True, kw_only=True):
-    """Either side's limits on matching. `max_runs` counts over the whole partnership."""
+    """Either side's limits on matching. `max_runs` counts over the whole partnership.
+
+    Without `names`, a run waits at the count until both sides allow the rest.
+    """
 
     max_runs: int = 10
     min_shared: int = 10
     max_customers: int = 2_000_000
+    names: bool = True
 
     def __post_init__(self) -> None:
         check_setting("max_runs", self.max_runs, 0, 10**6)

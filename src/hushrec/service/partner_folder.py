@@ -129,7 +129,13 @@ class PartnerFolder:
 
     def trust(self, public: Path) -> Card:
         """Pin the partner. The limits and the log are about one partner, so there is no other."""
-        card = read_document(public, Card)
+        try:
+            card = read_document(public, Card)
+        except FormatError:
+            raise FormatError(
+                f"{public} is no partner's public part, or is damaged; ask for the {PUBLIC} "
+                "that `hushrec partner init` wrote. No other file should leave its folder"
+            ) from None
         if card.fingerprint == self.own.fingerprint:
             raise InputError(f"{public} is your own public part; give your partner's")
         if not (self.path / PARTNER).exists():
