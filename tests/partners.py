@@ -32,6 +32,7 @@ class Partners:
         self.a, self.b, self.key, self.limits = a, b, key, limits or Limits(min_shared=1)
         self.store_a, self.store_b = MemoryStore(), MemoryStore()
         self.wire, self.fault, self.agrees = [], lambda step: None, lambda text: True
+        self.notes = []
         self.policy = {"min_shared": 1, "tastes": False}
         self.restart(**policy)
 
@@ -42,7 +43,7 @@ class Partners:
     @property
     def guest(self):
         """A new one each time, as each command makes."""
-        owner = Owner(self.agrees)
+        owner = Owner(self.agrees, self.notes.append)
         return Guest(self.b, self.store_b, self.send, owner, key=self.key, limits=self.limits)
 
     def send(self, step, request):

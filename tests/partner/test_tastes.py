@@ -127,6 +127,12 @@ def test_nobody_shared_is_b_alone(companies, scheme):
     assert (result.shared_users, result.rmse) == (0, result.rmse_alone)
 
 
+def test_b_is_told_when_a_match_has_left_it_alone(companies):
+    partners = Partners(Company(ratings_from({"someone": {"x": 1, "y": 5}})), companies[1])
+    assert partners.matched().predict("u7", ["i1"], "tastes")[1].tolist() == [Source.OWN]
+    assert "named nobody" in partners.notes[-1]
+
+
 def test_shared_customers_may_all_be_new_to_b_or_have_left_it(companies):
     a, b = companies[0], ratings_from({"other": {"x": 1, "y": 5}, "another": {"x": 2, "z": 3}})
     partners = Partners(a, Company(b, ["u1", "u2"]), tastes=True).matched()

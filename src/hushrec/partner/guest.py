@@ -157,7 +157,9 @@ class Guest:
         """For questions of up to so many `items`; and the predictions left, if A counts them."""
         check_setting("neighbours", neighbours, 1, m.MAX_CUSTOMERS)
         scheme, shared, company = scheme_named(name), self._shared(), self.company
-        if shared.customers and not self._matcher.up_to_date():
+        if not shared.customers:
+            self._owner.note("The last match named nobody, so this uses your data alone.")
+        elif not self._matcher.up_to_date():
             self._owner.note(
                 "Your customers changed, or a match is unfinished; run `partner match`."
             )
