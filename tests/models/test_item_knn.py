@@ -112,3 +112,12 @@ def test_the_model_does_not_show_what_two_people_rated():
     (rare,) = high.catalogue.positions("rare")
     assert high.similar_items("rare").items == []
     assert abs(high.averages.means[rare] - low.averages.means[rare]) < 0.1
+
+
+@pytest.mark.parametrize("rare", [["x"], ["x", "y", "z"]])
+def test_a_model_does_not_depend_on_what_a_lone_rater_said(rare):
+    def means(vote):
+        people = {"ana": {"a": 1} | dict.fromkeys(rare, vote), "bo": {"a": 2}, "cy": {"a": 4}}
+        return ItemKNN(min_overlap=3).fit(ratings_from(people)).averages.means.tolist()
+
+    assert means(1) == means(5)

@@ -26,11 +26,12 @@ class Averages:
 
     @classmethod
     def from_totals(cls, scale: Scale, counts: Floats, sums: Floats, fewest: int = 1) -> Self:
-        """Items with under `fewest` raters share one mean, so that none shows a lone rating."""
+        """Items with under `fewest` raters get the mean rating of the other items.
+
+        Any mean that took in their own ratings could be solved for them, given the counts.
+        """
         rare = counts < fewest
-        pool = rare if counts[rare].sum() >= fewest else np.ones_like(rare)
-        pooled = counts[pool].sum()
-        shared = sums[pool].sum() / pooled if pooled >= fewest else scale.middle
+        shared = scale.middle if rare.all() else sums[~rare].sum() / counts[~rare].sum()
         means = np.where(rare, shared, sums / np.maximum(counts, 1))
         return cls(scale, counts, scale.clamp(means))
 

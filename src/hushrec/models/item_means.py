@@ -35,7 +35,7 @@ def means_terms(scale: Scale, profiles: Profiles) -> Terms:
 
 
 def close_means(scale: Scale, totals: Floats, fewest: int) -> State:
-    """Counts and means from the sum's rows. Items with under `fewest` raters share one mean."""
+    """Counts and means from the sum's rows, hiding the means of under `fewest` raters."""
     counts = np.maximum(np.rint(totals[:, 0]), 0)
     sums = totals[:, 1] * power_of_two(scale.span) + counts * scale.middle
     return {"counts": counts, "means": Averages.from_totals(scale, counts, sums, fewest).means}
