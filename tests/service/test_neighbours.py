@@ -3,12 +3,18 @@
 import json
 import subprocess
 import sys
+import time
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import pytest
 from deployed import POLICY, RATINGS, enrolled, finish, running, start
 from msgspec.structs import replace
 
+from hushrec.device.deployment import Address
 from hushrec.device.link import Link
+from hushrec.device.neighbours import RemoteDesk
 from hushrec.errors import InputError
 from hushrec.models.item_knn import ItemKNN
 from hushrec.models.model import model_from_bytes
@@ -90,6 +96,21 @@ def test_private_scores_keep_the_similarities_and_the_quota_on_the_recommender(l
     local.operator.set_quota(None, device=RATINGS.users[1])
     limited.sync()
     assert len(limited.recommend(99).items) == 2
+
+
+def test_scores_may_take_longer_than_other_requests():
+    class Slow(BaseHTTPRequestHandler):
+        def do_POST(self):
+            time.sleep(0.5)
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"scores")
+
+    with HTTPServer(("127.0.0.1", 0), Slow) as server:
+        Thread(target=server.handle_request, daemon=True).start()
+        address = Address(f"http://127.0.0.1:{server.server_port}")
+        with closing(Link(address, attempts=1, timeout=0.2)) as link:
+            assert RemoteDesk(link).scores(b"") == b"scores"
 
 
 def test_deployed_trainings_drop_what_one_or_two_people_rated(local):

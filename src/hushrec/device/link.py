@@ -88,6 +88,10 @@ class Link:
     def close(self) -> None:
         self._client.close()
 
+    def wait_up_to(self, seconds: float) -> None:
+        """From now on, give the server this long to answer."""
+        self._client.timeout.read = seconds
+
     def get(self, path: str) -> bytes:
         return self.call("GET", path)
 

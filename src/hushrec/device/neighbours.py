@@ -13,6 +13,9 @@ from hushrec.protocol.querying import Member, is_passing
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Store
 
+# The recommender takes minutes to score a large catalogue, and a retry would start it again.
+_SCORING_SECONDS = 1800
+
 
 class RemoteDesk:
     """The recommender's `Desk`, through its routes."""
@@ -45,6 +48,7 @@ class RemoteDesk:
         self._link.call("DELETE", f"/v1/queries/{id}")
 
     def scores(self, query: bytes) -> bytes:
+        self._link.wait_up_to(_SCORING_SECONDS)
         return self._link.post("/v1/scores", query)
 
 
