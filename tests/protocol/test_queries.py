@@ -254,6 +254,53 @@ def test_a_vote_counts_once_and_never_after_the_total_was_shown():
     assert world.desk("u0").progress(offer.id) == shown
 
 
+@pytest.fixture
+def outage(monkeypatch):
+    """Sync a peer while the recommender takes no answers. Returns what the peer tried to send."""
+
+    def sync(world, peer):
+        tried = []
+
+        def unreachable(_desk, _id, answer):
+            tried.append(answer)
+            raise Refusal(Cause.UNAVAILABLE, "cannot reach the recommender")
+
+        with monkeypatch.context() as patch:
+            for step in "reply", "vote":
+                patch.setattr(Relay, step, unreachable)
+            refused(Cause.UNAVAILABLE, world.answer, [peer])
+        return tried
+
+    return sync
+
+
+def test_an_answer_outlasts_an_outage_unchanged_and_counts_once(outage):
+    world = World(UserKNN(), policy=structs.replace(POLICY, daily_queries=1))
+    world.ask("u0", peers=2)
+    for stage in "voting", "done":
+        assert outage(world, "u1") == outage(world, "u1")
+        assert world.answer(["u1", "u2", "u1"]) == [1, 1, 0]
+        assert world.member("u0").advance().stage == stage
+
+
+def test_forgetting_erases_an_unsent_answer_and_makes_no_other(outage):
+    world = World(UserKNN())
+    world.ask("u0")
+    outage(world, "u1")
+    with world.stores["u1"].transaction() as records:
+        queries.forget_queries(records)
+    assert world.answer(["u1"]) == [0]
+
+
+def test_no_more_peers_are_asked_than_one_message_can_weigh():
+    world = World(UserKNN(predictor="majority"), replace(SMALL, scale=Scale(1, 5, 0.04)))
+    protocol = UserBased(world.outline, 2048)
+    [one], _ = protocol.weigh(key(), np.ones(1))
+    assert len(queries.WEIGHTS.encode([one] * protocol.most_peers)) <= queries.MAX_QUERY_BYTES
+    with pytest.raises(InputError, match="number of peers"):
+        world.ask("u0", peers=protocol.most_peers + 1)
+
+
 def test_a_device_needs_its_file_and_its_owner():
     world = World(UserKNN())
     refused(Cause.NOT_ALLOWED, world.member, "u1", Policy())

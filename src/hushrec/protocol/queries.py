@@ -84,6 +84,7 @@ WEIGHTS = Format("query-weights", list[bytes])
 SCORES = Format("query-scores", Scores)
 
 RESULT = shelf("query-result", Result)
+UNSENT = shelf("query-unsent", bytes)
 ASKING = "query-asking"
 _TIMES = shelf("query-times", list[float])
 
@@ -133,9 +134,9 @@ def count_query(records: Records, whose: str, limit: int, now: float) -> None:
 
 
 def forget_queries(records: Records) -> None:
-    """Erase a device's own query and its result."""
-    records.drop(ASKING)
-    records.drop(RESULT.name)
+    """Erase a device's own query, its result, and the answers that it has yet to send."""
+    for name in ASKING, RESULT.name, UNSENT.name:
+        records.drop(name)
 
 
 def stale_model() -> Refusal:

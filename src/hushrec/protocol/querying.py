@@ -14,7 +14,7 @@ from hushrec.models.outline import Outline
 from hushrec.protocol import queries
 from hushrec.protocol.item_based import ItemBased
 from hushrec.protocol.participant import Policy, vet_exact
-from hushrec.protocol.queries import Ballot, Desk, Opening, Progress, Query, Result, stale_model
+from hushrec.protocol.queries import UNSENT, Ballot, Desk, Offer, Opening, Progress, Query, Result
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Store, shelf
 from hushrec.protocol.user_based import UserBased
@@ -64,9 +64,10 @@ class Member:
 
     def ask_peers(self, key: PrivateKey, profile: Profiles, peers: int, wait: float) -> None:
         """Open a query, which `advance` takes further."""
-        check_setting("the number of peers", peers, self._policy.min_cohort, queries.MAX_PEERS)
+        protocol = self._protocol()
+        check_setting("the number of peers", peers, self._policy.min_cohort, protocol.most_peers)
         check_setting("the wait in seconds", wait, 0.0, queries.LONGEST_WAIT)
-        query = Query(self._version, key.public.to_bytes(), self._protocol().encrypt(key, profile))
+        query = Query(self._version, key.public.to_bytes(), protocol.encrypt(key, profile))
         id = secrets.token_hex(16)
         self._desk.open(id, queries.OPENING.encode(Opening(query, peers, float(wait))))
         with self._store.transaction() as records:
@@ -88,17 +89,20 @@ class Member:
 
     def answer_peers(self, profile: Profiles, now: float) -> int:
         """Answer what waits, as far as the limits allow. Returns the number of answers."""
+        offers = queries.OFFERS.decode(self._desk.offers())
         with self._store.transaction() as records:
             joined = _JOINED.all(records)
             old = [id for id, each in joined.items() if each.time < now - queries.LIFETIME]
             records.drop(_JOINED.name, old)
+            records.drop(UNSENT.name, records.read(UNSENT.name).keys() - map(_place, offers))
         answers = 0
-        for offer in queries.OFFERS.decode(self._desk.offers()):
+        for offer in offers:
             try:
                 if offer.ballot:
-                    answers += self._vote(offer.id, offer.ballot, profile)
+                    self._vote(offer, offer.ballot, profile)
                 elif offer.id not in joined:
-                    answers += self._compare(offer.id, profile, now)
+                    self._compare(offer, profile, now)
+                answers += self._send(offer)
             except HushrecError as error:
                 # One query that is late, malformed or over a limit must not hold up the others.
                 if is_passing(error):
@@ -107,7 +111,7 @@ class Member:
 
     def _advanced(self, asking: _Asking) -> Progress:
         if asking.model != self._version:
-            raise stale_model()
+            raise queries.stale_model()
         progress = queries.PROGRESS.decode(self._desk.progress(asking.id))
         protocol, key = self._protocol(), PrivateKey.from_secret_bytes(asking.key)
         if progress.stage == "weighing" and progress.replies:
@@ -122,35 +126,45 @@ class Member:
                 self._desk.close(asking.id)
         return progress
 
-    def _compare(self, id: str, profile: Profiles, now: float) -> bool:
+    def _compare(self, offer: Offer, profile: Profiles, now: float) -> None:
         limit = self._policy.daily_queries
         with self._store.snapshot() as records:
             if len(queries.recent_queries(records, "", now)) >= limit:
-                return False
-        protocol, query = self._protocol(), queries.QUERY.decode(self._desk.query(id))
+                return
+        protocol, query = self._protocol(), queries.QUERY.decode(self._desk.query(offer.id))
         if query.model != self._version:
-            return False
+            return
         asker = protocol.read_profile(query.profile, protocol.read_key(query.key))
-        # Counted before it is sent. An answer that is lost is not made again.
+        sums = protocol.compare(asker, profile)
         with self._store.transaction() as records:
-            if _JOINED.get(records, id):
-                return False
-            queries.count_query(records, "", limit, now)
-            _JOINED.put(records, _Joined(now, query.model, query.key), id)
-        self._desk.reply(id, protocol.compare(asker, profile))
-        return True
+            if not _JOINED.get(records, offer.id):
+                queries.count_query(records, "", limit, now)
+                _JOINED.put(records, _Joined(now, query.model, query.key), offer.id)
+                UNSENT.put(records, sums, _place(offer))
 
-    def _vote(self, id: str, ballot: Ballot, profile: Profiles) -> bool:
+    def _vote(self, offer: Offer, ballot: Ballot, profile: Profiles) -> None:
+        with self._store.snapshot() as records:
+            joined = _JOINED.get(records, offer.id)
+        if not joined or joined.voted or joined.model != self._version:
+            return
         if ballot.cohort < self._policy.min_cohort:
-            return False
-        with self._store.transaction() as records:
-            joined = _JOINED.get(records, id)
-            if not joined or joined.voted or joined.model != self._version:
-                return False
-            joined.voted = True
-            _JOINED.put(records, joined, id)
+            return
         protocol = self._protocol()
-        self._desk.vote(id, protocol.vote(protocol.read_key(joined.key), ballot, profile))
+        votes = protocol.vote(protocol.read_key(joined.key), ballot, profile)
+        with self._store.transaction() as records:
+            if _JOINED.get(records, offer.id) == joined:
+                _JOINED.put(records, msgspec.structs.replace(joined, voted=True), offer.id)
+                UNSENT.put(records, votes, _place(offer))
+
+    def _send(self, offer: Offer) -> bool:
+        """An answer is made once and stored first, so a retry sends the same bytes."""
+        with self._store.snapshot() as records:
+            answer = UNSENT.get(records, _place(offer))
+        if answer is None:
+            return False
+        (self._desk.vote if offer.ballot else self._desk.reply)(offer.id, answer)
+        with self._store.transaction() as records:
+            records.drop(UNSENT.name, [_place(offer)])
         return True
 
     def _protocol(self) -> UserBased:
@@ -169,6 +183,10 @@ class Member:
                 records.drop(_ASKING.name)
                 if then:
                     _ASKING.put(records, then)
+
+
+def _place(offer: Offer) -> str:
+    return f"{offer.id}/{'votes' if offer.ballot else 'sums'}"
 
 
 def is_passing(error: HushrecError) -> bool:

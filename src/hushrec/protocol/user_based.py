@@ -18,11 +18,12 @@ from hushrec.errors import InputError
 from hushrec.models.features import power_of_two
 from hushrec.models.outline import Outline
 from hushrec.models.user_knn import UserKNN
-from hushrec.protocol.queries import MAX_PEERS, Ballot
+from hushrec.protocol.queries import MAX_PEERS, MAX_QUERY_BYTES, Ballot
 from hushrec.protocol.query_terms import QueryTerms, read_packed
 
 # A reply to the first step is a few values, so a fine grid costs little.
 _FEATURE_BITS = 44
+_VECTOR_HEADER_BYTES = 128
 
 
 class UserBased(QueryTerms):
@@ -36,6 +37,9 @@ class UserBased(QueryTerms):
         self._sum_capacity = 4 * self.items << 2 * _FEATURE_BITS
         self.query_bytes = self.checked_size(len(self._left) * self.items)
         self.vote_bytes = self.checked_size(self.tallies * self.items, self._capacity(MAX_PEERS))
+        # All peers' weights travel in one message.
+        each = self.checked_size(self.tallies) + _VECTOR_HEADER_BYTES
+        self.most_peers = min(MAX_PEERS, MAX_QUERY_BYTES // each)
 
     def encrypt(self, key: PrivateKey, profile: Profiles) -> bytes:
         """Asker: each of the similarity's features, for every item."""
