@@ -1,6 +1,7 @@
 """Feed damaged messages, keys and models to their parsers: `python parsers.py CASES [SEED]`.
 
-Each input must be taken or get a HushrecError, within a cap on memory and time.
+Each input must be taken or get a HushrecError, within a cap on memory and time. A target is a
+sample with its parser, or a conversation in which one message is damaged on its way.
 """
 
 import random
@@ -9,29 +10,40 @@ import signal
 import sys
 import traceback
 import warnings
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
+from partners import Partners, halves
 from roles import World
 from support import STARS, planted_ratings
 
+from hushrec.crypto.paillier import PrivateKey
 from hushrec.data.catalogue import Catalogue
 from hushrec.errors import HushrecError
 from hushrec.formats import Format
 from hushrec.models.learner import State
 from hushrec.models.model import model_from_bytes
+from hushrec.models.outline import Outline
 from hushrec.models.registry import LEARNERS, learner_named
+from hushrec.partner.company import Company
 from hushrec.protocol.messages import RELEASE, REPORT, SEAL_CHECK, SealCheck
 from hushrec.protocol.participant import Policy, Task, vet_plan
 from hushrec.protocol.plan import read_plan
+from hushrec.protocol.queries import RESULT
+from hushrec.protocol.querying import Member
+from hushrec.protocol.relay import Relay
 from hushrec.protocol.store import MemoryStore
 from hushrec.protocol.sums.registry import SUMS
+from hushrec.protocol.versions import publish
 
 MEMORY_BYTES = 3 * 2**30
 CPU_SECONDS_EACH = 10
+# A conversation costs public-key work, so it gets this many times fewer cases.
+FEWER = 15
 ODD = [None, True, -1, 0, 1, 2, 255, 2**31, 2**63 - 1, -(2**63), 0.5, 1e308, -1e308, 5e-324]
 ODD += [float("nan"), float("inf"), "", "x", b"", bytes(32), b"\xff" * 600, [], [[]], {}, {"": 0}]
 
@@ -141,6 +153,104 @@ def sum_targets(name):
     yield f"{name} secret key", key.secrets[0], secure_sum.opener
 
 
+class Wire:
+    """Numbers the messages that it carries, and damages the chosen one."""
+
+    def __init__(self, chosen=None, damage=None):
+        self.names, self._chosen, self._damage = [], chosen, damage
+
+    def __call__(self, name, message):
+        if not isinstance(message, bytes):
+            return message
+        self.names.append(name)
+        return self._damage(message) if len(self.names) - 1 == self._chosen else message
+
+    def call(self, name, handle, *arguments):
+        return self(f"{name} reply", handle(*(self(name, each) for each in arguments)))
+
+
+class WiredDesk:
+    def __init__(self, desk, wire):
+        self._desk, self._wire = desk, wire
+
+    def __getattr__(self, step):
+        return partial(self._wire.call, step, getattr(self._desk, step))
+
+
+def query(name, key):
+    ratings = planted_ratings(2, 3, density=1)
+    model = learner_named(name, {}).fit(ratings)
+    outline, own, other = Outline.of(model), *(ratings.profiles.take([n]) for n in (0, 1))
+    policy = Policy(min_cohort=1, allow_exact=True, query_key_bits=key.public.bits)
+
+    def converse(wire):
+        server, store = MemoryStore(), MemoryStore()
+        with server.transaction() as records:
+            publish(records, model if name == "item-knn" else outline, None, 0)
+        asker, peer = (
+            Member(
+                held,
+                WiredDesk(Relay(server, policy, device, 0), wire),
+                policy,
+                outline,
+                1,
+                consent=True,
+            )
+            for device, held in (("asker", store), ("peer", MemoryStore()))
+        )
+        if name == "item-knn":
+            asker.fetch_scores(key, own)
+        else:
+            asker.ask_peers(key, own, 1, 0)
+            for _ in "comparing", "voting":
+                peer.answer_peers(other, 0)
+                asker.advance()
+        with store.snapshot() as records:
+            if result := RESULT.get(records):
+                outline.answered(result.totals).recommend({})
+
+    return converse
+
+
+def partnership(scheme, key):
+    """Matching, or a scheme's messages once the customers are matched."""
+    companies = [Company(half) for half in halves(3, 4, density=1)]
+    allowed = {"tastes": True} if scheme == "tastes" else {"predictions": {scheme: 9}}
+
+    def converse(wire):
+        partners = Partners(*companies, key, **({} if scheme == "matching" else allowed))
+        if scheme != "matching":
+            partners.matched()
+        partners.send = lambda step, body: wire.call(
+            step, partial(partners.host.respond, step), body
+        )
+        if scheme == "matching":
+            partners.matched()
+        else:
+            partners.predict("u0", ["i1"], scheme)
+
+    return converse
+
+
+def conversations():
+    key = PrivateKey.generate(2048)
+    for name in "user-knn", "item-knn":
+        yield name, query(name, key)
+    for name in "matching", "tastes", "basic", "precomputed-nearest", "joint":
+        yield name, partnership(name, key)
+
+
+def trials(cases, damage):
+    for name, sample, parse in targets():
+        for _ in range(cases):
+            yield name, partial(parse, damage(sample))
+    for name, converse in conversations():
+        converse(whole := Wire())
+        for number, message in enumerate(whole.names):
+            for _ in range(-(-cases // FEWER)):
+                yield f"{name} {message}", partial(converse, Wire(number, damage))
+
+
 def targets():
     yield from model_targets()
     for model in ("factors", "ranking", "factors-em", "item-knn"):
@@ -158,16 +268,15 @@ def main(cases, seed="0"):
     signal.signal(signal.SIGVTALRM, too_slow)
     warnings.simplefilter("ignore")
     rng, refused, failures = random.Random(seed), 0, {}
-    for name, sample, parse in targets():
-        for _ in range(int(cases)):
-            signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS_EACH)
-            try:
-                parse(damaged(sample, rng))
-            except HushrecError:
-                refused += 1
-            except BaseException as error:
-                where = traceback.extract_tb(error.__traceback__)[-1]
-                failures[where.filename, where.lineno] = f"{name}: {traceback.format_exc(-3)}"
+    for name, trial in trials(int(cases), partial(damaged, rng=rng)):
+        signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS_EACH)
+        try:
+            trial()
+        except HushrecError:
+            refused += 1
+        except BaseException as error:
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            failures[where.filename, where.lineno] = f"{name}: {traceback.format_exc(-3)}"
     print(*failures.values(), f"{refused} refused", sep="\n")
     sys.exit(bool(failures))
 
