@@ -260,3 +260,13 @@ def test_shrinking_finds_the_prior():
     assert coefficients[0] == pytest.approx([1, -2], abs=0.05)
     assert kept == pytest.approx(0.5, abs=0.03)
     assert np.var(means - values) == pytest.approx(0.25, abs=0.02)
+
+
+def test_rare_thumbs_up_are_not_learned_by_heart():
+    stars = planted_ratings(users=600, items=100, density=0.2)
+    rng, values = np.random.default_rng(0), stars.profiles.values
+    thumbs = replace(stars.profiles, values=1.0 * (rng.random(len(values)) < 0.01 * values))
+    train, test = replace(stars, profiles=thumbs, scale=Scale(0, 1, 1)).split(random_state=0)
+    model = Factors().fit(train, seed=0)
+    predicted = model.estimates(train.profiles, test.profiles.owners, test.profiles.items)
+    assert np.std(predicted.values - test.profiles.values) < 1.03 * test.profiles.values.std()

@@ -10,6 +10,7 @@ import numpy as np
 
 from hushrec.data.profiles import Floats
 from hushrec.models.factors_evidence import blend, denoised, ratio, shrunk
+from hushrec.models.factors_model import scale_of
 from hushrec.models.factors_terms import read_tail
 from hushrec.models.learner import Figures, State
 from hushrec.models.sums import Total
@@ -189,7 +190,17 @@ class _Round:
         steps, state["doubts"] = blend(np.zeros(3), doubts, 0, steps, noises)
         state["mean"] = np.clip(state["mean"] + steps[0], -2, 2)
         state["offset"] = np.clip(state["offset"] * np.exp(steps[1] / 2), 0.01, 2)
-        state["error"] = np.clip(state["error"] * np.exp(steps[2]), 1e-3, 4)
+        state["error"] = np.clip(state["error"] * np.exp(steps[2]), _least_error(self.figures), 4)
+
+
+def _least_error(figures: Figures) -> float:
+    """The variance of rounding to the scale's step, in standard units.
+
+    Where nearly all ratings are equal, the error would otherwise shrink to nothing, and the
+    loadings would learn the few others by heart.
+    """
+    scale = scale_of(figures)
+    return max((4 * (scale.step or 0) / scale.span) ** 2 / 12, 1e-3)
 
 
 def seeded(state: State) -> State:
