@@ -1,5 +1,6 @@
 """The `hushrec` command. Commands import their work when they run, so that help is quick."""
 
+import io
 import sys
 from typing import Annotated, NoReturn
 
@@ -43,6 +44,9 @@ def _common(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal or a redirected file may lack "ε" or the letters of a title.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="hushrec")
     except HushrecError as error:

@@ -74,6 +74,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Play every device and server, and measure accuracy, privacy, time and bytes."""
+    from hushrec.data.files import check_writable
     from hushrec.evaluation import metrics
     from hushrec.evaluation.comparison import beside_references
     from hushrec.evaluation.conditions import Conditions
@@ -83,6 +84,8 @@ def evaluate(
         from hushrec.evaluation.report import check_report_path, write_report
 
         check_report_path(report)
+    if save:
+        check_writable(save, file, test, reading.titles)
     train, held = reading.split(file, test, simulating.seed)
     describe(train)
     with watching() as watcher:

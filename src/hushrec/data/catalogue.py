@@ -23,7 +23,16 @@ def as_id(value: Id) -> str:
     """
     if isinstance(value, (str, Integral)):
         return unicodedata.normalize("NFC", str(value))
+    if isinstance(value, float) and abs(value) < 2**53 and value % 1 == 0:
+        return str(int(value))  # pandas makes a whole row float if one of its cells is
     raise InputError(f"an id is text or a whole number, not {value!r}")
+
+
+def as_ids(values: Id | Iterable[Id]) -> list[str]:
+    """Several ids, or a lone one."""
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [as_id(values)]
+    return [as_id(each) for each in values]
 
 
 class Ids:
@@ -40,9 +49,8 @@ class Ids:
         return {each: at for at, each in enumerate(self.ids)}
 
     def positions(self, ids: Iterable[Id]) -> NDArray[np.intp]:
-        """The position of each id, or -1 for an unknown one. A lone string is one id."""
-        wanted = [ids] if isinstance(ids, str) else ids
-        return np.array([self._position.get(as_id(each), -1) for each in wanted], np.intp)
+        """The position of each id, or -1 for an unknown one. A lone id counts as a list of one."""
+        return np.array([self._position.get(each, -1) for each in as_ids(ids)], np.intp)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -72,7 +80,7 @@ class Catalogue(Ids):
         super().__init__(ids)
         named = zip(map(as_id, titles or {}), (titles or {}).values(), strict=True)
         self.titles = {item: title for item, title in named if item in self._position}
-        self.withdrawn = frozenset(as_id(item) for item in withdrawn if item in self)
+        self.withdrawn = frozenset(item for item in as_ids(withdrawn) if item in self._position)
 
     def title(self, item: Id) -> str:
         """The item's title, or its id if it has none."""

@@ -9,10 +9,21 @@ from hushrec.errors import InputError
 FilePath = str | os.PathLike[str]
 
 
+def check_writable(path: FilePath, *inputs: FilePath | None) -> None:
+    """Refuse, before long work, a place where its result cannot go or would replace an input."""
+    target = Path(path)
+    if not target.parent.is_dir():
+        raise InputError(f"the folder {target.parent} does not exist; create it first")
+    if target.is_dir() or not os.access(target.parent, os.W_OK):
+        raise InputError(f"cannot write {path}; choose a file in a folder that you can write to")
+    if any(source and Path(source).resolve() == target.resolve() for source in inputs):
+        raise InputError(f"{path} is being read, and would be lost; choose another file")
+
+
 def replace_file(path: FilePath, content: bytes) -> None:
     """Write `content` in one step: a reader sees the old file or the new one, never a part."""
     target = Path(path)
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
+    draft = target.parent / f".{target.name}.{secrets.token_hex(4)}"
     try:
         create_file(draft, content)
         draft.replace(target)

@@ -71,3 +71,11 @@ class Ratings:
             own.owners[known], items[known], own.values[known], (len(own), len(catalogue))
         )
         return replace(self, catalogue=catalogue, profiles=profiles)
+
+
+def check_ratings(given: object) -> None:
+    if not isinstance(given, Ratings):
+        raise InputError(
+            f"expected ratings, not a {type(given).__name__}; "
+            "read a file or a frame with hushrec.read_ratings first"
+        )

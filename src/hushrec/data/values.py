@@ -14,6 +14,7 @@ Numbers = NDArray[np.float64]
 
 HIGHEST_RATING = 100
 MOST_PLAYS = 1e15
+_ENOUGH_FOR_A_SCALE = 100  # so many ratings show about the whole of theirs
 _STEPS = (1, 0.5, 0.25, 0.2, 0.1, 0.05, 0.01)
 
 
@@ -129,6 +130,7 @@ def choose_scale(
         raise parts[0].table.error(
             f"every value is {levels[0]:g}, which shows no scale; give it with {option('scale')}"
         )
+    _refuse_two_scales(parts)
     scale = _stepped(levels[0], levels[-1], levels)
     why = "as asked" if kind else "because the values do not look like counts"
     return scale, (
@@ -163,6 +165,22 @@ def _refuse_strays(parts: list[Values], levels: Numbers) -> None:
                 rows,
                 f"lies far outside the others, which run from {usual[0]:g} to {usual[-1]:g}; "
                 f"mend it, or confirm it with {option('kind')} or {option('scale')}",
+            )
+
+
+def _refuse_two_scales(parts: list[Values]) -> None:
+    """Test rows out of 100 must not stretch the scale of training rows in stars."""
+    first, *others = parts
+    if not others or len(first.numbers) < _ENOUGH_FOR_A_SCALE:
+        return
+    low, high = first.numbers.min(), first.numbers.max()
+    for part in others:
+        outside = (part.numbers < low) | (part.numbers > high)
+        if outside.mean() > 0.25:
+            part.refuse(
+                outside,
+                f"lies outside the training ratings, which run from {low:g} to {high:g}; "
+                f"put both on one scale, or confirm it with {option('scale')}",
             )
 
 

@@ -4,8 +4,9 @@ import math
 
 import msgspec
 
+from hushrec.data.ratings import Ratings
 from hushrec.errors import InputError
-from hushrec.models.learner import Learner, check_setting
+from hushrec.models.learner import Figures, Learner, check_setting
 from hushrec.models.registry import settings_of
 from hushrec.protocol.accounting import DEFAULT_DELTA, DEFAULT_EPSILON
 from hushrec.protocol.ledger import Budget
@@ -73,6 +74,24 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
             seed=self.seed,
             quotients=self.quotients,
         )
+
+    def for_rare_attendance(self, order: Order, learner: Learner, ratings: Ratings) -> Order:
+        """The order, with a minimum cohort that the devices' joins can fill in every round."""
+        figures = Figures(
+            devices=order.devices,
+            items=len(ratings.catalogue),
+            scale=ratings.scale,
+            noise=1 / order.mu if order.mu else 0,  # the least noise, which has the most rounds
+            warm=order.warm,
+        )
+        rounds = len(learner.prepare(figures).steps(figures))
+        each = order.devices * min(order.joins or rounds, rounds) // rounds
+        if not each:
+            raise InputError(
+                f"{order.devices} users are too few to fill {rounds} rounds; "
+                "allow more joins, or ask for fewer rounds"
+            )
+        return msgspec.structs.replace(order, min_cohort=self._min_cohort(each))
 
     def _min_cohort(self, devices: int) -> int:
         """As many as will surely come; the usual minimum, unless more means less noise."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.data.ratings import Ratings
 from hushrec.errors import InputError
-from hushrec.evaluation.trial import Cost, Trial
+from hushrec.evaluation.trial import Cost, Trial, check_readable
 from hushrec.models.model import Model
 
 
@@ -50,7 +50,13 @@ class Evaluation(Cost, frozen=True, kw_only=True):
 
 def evaluate(trial: Trial, test: Ratings) -> Evaluation:
     """Score every test row. Users and items are matched by id, and may be new."""
+    if not isinstance(trial, Trial):
+        raise InputError(
+            f"expected a trial, not a {type(trial).__name__}; "
+            "a model needs its users' ratings, so pass hushrec.Trial(model, train)"
+        )
     model = trial.model
+    check_readable(model, test)
     if not len(test):
         raise InputError("there are no test rows; hold some out")
     tested = np.flatnonzero(test.profiles.counts)

@@ -1,7 +1,6 @@
 """One self-contained page on a trial, for someone who must judge its privacy."""
 
 import math
-import os
 import time
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -9,7 +8,7 @@ from pathlib import Path
 from statistics import NormalDist
 from typing import Any
 
-from hushrec.data.files import FilePath, replace_file
+from hushrec.data.files import FilePath, check_writable, replace_file
 from hushrec.data.ratings import Ratings
 from hushrec.errors import InputError
 from hushrec.evaluation.charts import require_report_extra
@@ -38,10 +37,7 @@ def check_report_path(path: FilePath) -> None:
     target = Path(path)
     if target.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"a report is a web page, and {path} is not; end its name in .html")
-    if not target.parent.is_dir():
-        raise InputError(f"the report's folder {target.parent} does not exist; create it first")
-    if target.is_dir() or not os.access(target.parent, os.W_OK):
-        raise InputError(f"cannot write {path}; choose a file in a folder that you can write to")
+    check_writable(path)
     require_report_extra()
 
 

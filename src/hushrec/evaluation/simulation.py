@@ -17,7 +17,7 @@ from hushrec.evaluation.processes import Processes
 from hushrec.evaluation.sampling import sampled
 from hushrec.evaluation.servers import LocalServers, Servers
 from hushrec.evaluation.trial import Cost, Trial, Watcher
-from hushrec.models.learner import Learner
+from hushrec.models.learner import Learner, check_training
 from hushrec.models.model import Model
 from hushrec.models.neighbourhood import NeighbourModel
 from hushrec.protocol import foresight
@@ -44,10 +44,13 @@ def simulate(
     `conditions` are the fields of `Conditions`. With `earlier`, the training resumes from that
     model, whose catalogue may differ.
     """
+    check_training(learner, ratings, earlier)
     given, notes = Conditions(**conditions), _Notes(watcher or Watcher())
     if not (learner.bears_noise or given.exact):
         notes.note(f"{learner.name} has no noisy form, so it runs exact: sums can reveal ratings.")
     order = given.order(learner, len(ratings.users), earlier is not None)
+    if given.joins:
+        order = given.for_rare_attendance(order, learner, ratings)
     if order.min_cohort < DEFAULT_MIN_COHORT:
         notes.note(
             f"With {len(ratings.users):,} users, the minimum cohort is lowered from "

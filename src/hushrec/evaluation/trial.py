@@ -8,7 +8,8 @@ import msgspec
 
 from hushrec.data.catalogue import Id
 from hushrec.data.files import FilePath
-from hushrec.data.ratings import Ratings
+from hushrec.data.ratings import Ratings, check_ratings
+from hushrec.errors import InputError
 from hushrec.models.model import Model, Predictions, Recommendations
 from hushrec.protocol.participant import Task
 
@@ -52,6 +53,9 @@ class Trial:
     sample: tuple[str, bytes] | None = field(default=None, repr=False)
     """One user, and the last report that the recommender received from them."""
 
+    def __post_init__(self) -> None:
+        check_readable(self.model, self.ratings)
+
     def recommend(self, user: Id, n: int = 10, *, exclude: Iterable[Id] = ()) -> Recommendations:
         """An unknown user gets a list marked as a fallback."""
         return next(self.recommend_each([user], n, exclude=exclude))
@@ -74,6 +78,21 @@ class Trial:
     def save(self, path: FilePath) -> None:
         """Save the model alone."""
         self.model.save(path)
+
+
+def check_readable(model: Model[Any], ratings: Ratings) -> None:
+    """Refuse plays, or ratings on another scale, where the model would take them for its own."""
+    check_ratings(ratings)
+    if not (model.predicts_ratings and model.scale):
+        return
+    # A scale that was read from a few rows can fall short of the true one.
+    beyond = abs(ratings.profiles.values - model.scale.middle) > model.scale.span
+    if ratings.scale is None or beyond.any():
+        given = f"ratings from {ratings.scale}" if ratings.scale else "plays"
+        raise InputError(
+            f"the model has the scale {model.scale}, and these are {given}; "
+            "read both sources alike, with hushrec.read_split or with scale="
+        )
 
 
 class Watcher:

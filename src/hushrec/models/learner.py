@@ -9,7 +9,7 @@ import numpy as np
 from hushrec.cores import spread
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions, Profiles, blocks
-from hushrec.data.ratings import Ratings
+from hushrec.data.ratings import Ratings, check_ratings
 from hushrec.data.scale import Scale
 from hushrec.errors import InputError
 from hushrec.models.sums import Step, Terms, Total
@@ -125,12 +125,18 @@ class Learner(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     def prepare(self, figures: Figures, earlier: "Model[Any] | None" = None) -> Self:
         """Check, then settle."""
         self.check(figures, earlier)
-        return (self if earlier is None else self.resuming(earlier)).settle(figures)
+        # Sizes worked out from a narrow NumPy integer would overflow.
+        settings = msgspec.structs.asdict(self).items()
+        plain = {name: value.item() for name, value in settings if isinstance(value, np.generic)}
+        learner = msgspec.structs.replace(self, **plain)
+        return (learner if earlier is None else learner.resuming(earlier)).settle(figures)
 
     def fit(
         self, ratings: Ratings, *, seed: int | None = None, earlier: "Model[Any] | None" = None
     ) -> "Model[Any]":
         """Train in the clear, with no noise and no privacy: the twin of the private training."""
+        check_training(self, ratings, earlier)
+        check_setting("seed", seed, 0, 2**63 - 1)
         profiles, catalogue = ratings.profiles, ratings.catalogue
         figures = Figures(
             devices=len(profiles),
@@ -158,6 +164,18 @@ class Learner(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
     def batches(self, step: Step, profiles: Profiles) -> list[Positions]:
         return list(blocks(self.work(step, profiles), self.batch_size(step)))
+
+
+def check_training(learner: object, ratings: object, earlier: object) -> None:
+    """Name what a caller has passed in the wrong place."""
+    if not isinstance(learner, Learner):
+        raise InputError(f"expected a learner, such as hushrec.Factors(), not {learner!r:.60}")
+    check_ratings(ratings)
+    if earlier is not None and not hasattr(earlier, "learner"):
+        raise InputError(
+            f"earlier is a model, not a {type(earlier).__name__}; "
+            "pass trial.model or hushrec.load(path)"
+        )
 
 
 def check_setting(name: str, value: float | None, low: float, high: float) -> None:

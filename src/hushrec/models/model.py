@@ -12,8 +12,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from hushrec.data.catalogue import Catalogue, Id
-from hushrec.data.files import FilePath, replace_file
+from hushrec.data.catalogue import Catalogue, Id, as_ids
+from hushrec.data.files import FilePath, check_writable, replace_file
 from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.data.scale import Scale
 from hushrec.errors import FormatError, InputError
@@ -132,12 +132,13 @@ class Model(ABC, Generic[Method]):
     def withdraw(self, items: Iterable[Id]) -> "Model[Any]":
         """A copy that never lists these items."""
         own = self.catalogue
-        withdrawn = [*own.withdrawn, *([items] if isinstance(items, str) else items)]
+        withdrawn = [*own.withdrawn, *as_ids(items)]
         return self.learner.model(
             self.figures, Catalogue(own, own.titles, withdrawn), self.parameters
         )
 
     def save(self, path: FilePath) -> None:
+        check_writable(path)
         replace_file(path, self.to_bytes())
 
     def to_bytes(self) -> bytes:
@@ -179,8 +180,8 @@ def _solvable() -> Iterator[None]:
 
 def top(scores: Floats, n: int) -> tuple[Positions, Floats]:
     """The positions and values of each row's `n` largest scores, best first."""
-    check_setting("n", n, 1, 10**9)
-    rest = max(scores.shape[1] - n, 0)
+    check_setting("n", n or 0, 1, 10**9)
+    rest = max(scores.shape[1] - int(n), 0)
     chosen = np.sort(np.argpartition(scores, rest, axis=1)[:, rest:], axis=1)
     order = np.argsort(-np.take_along_axis(scores, chosen, 1), axis=1, kind="stable")
     best = np.take_along_axis(chosen, order, 1)
@@ -212,4 +213,7 @@ def model_from_bytes(data: bytes) -> Model[Any]:
 
 def load(path: FilePath) -> Model[Any]:
     """Read a model that `Model.save` wrote."""
-    return model_from_bytes(Path(path).read_bytes())
+    try:
+        return model_from_bytes(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
