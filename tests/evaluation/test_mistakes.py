@@ -97,12 +97,21 @@ def test_a_place_that_cannot_take_the_model_is_refused_before_training(cli, tmp_
     assert len(hushrec.read_ratings(stars)) == len(TRAIN)
 
 
-def test_a_terminal_without_unicode_gets_escapes():
+def inspected(stdout, **variables):
     program = [sys.executable, "-c", "from hushrec.cli.main import main; main()"]
-    done = subprocess.run(
-        [*program, "inspect", FIXTURES / "inputs" / "clean.csv"],
-        env=os.environ | {"PYTHONIOENCODING": "ascii"},
-        capture_output=True,
-        check=True,
+    arguments = [*program, "inspect", FIXTURES / "inputs" / "clean.csv"]
+    return subprocess.run(
+        arguments, env=os.environ | variables, stdout=stdout, stderr=subprocess.PIPE
     )
-    assert rb"Zo\xeb" in done.stdout
+
+
+def test_a_terminal_without_unicode_gets_escapes():
+    assert rb"Zo\xeb" in inspected(subprocess.PIPE, PYTHONIOENCODING="ascii").stdout
+
+
+def test_a_closed_pipe_ends_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as pipe:
+        done = inspected(pipe, PYTHONUNBUFFERED="")
+    assert (done.returncode, done.stderr) == (1, b"")

@@ -45,8 +45,9 @@ def _common(
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # A terminal or a redirected file may lack "ε" or the letters of a title.
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # A terminal or a redirected file may lack "ε" or the letters of a title. Writing
+        # each line at once lets Typer meet a closed pipe, which it ends on quietly.
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         app(prog_name="hushrec")
     except HushrecError as error:
