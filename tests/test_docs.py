@@ -15,7 +15,15 @@ from hushrec.service.local import free_address
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = ["README.md", "api.md", "cryptography.md", "data.md", "neighbours.md", "ranking.md"]
+RUNNABLE = [
+    "README.md",
+    "api.md",
+    "cryptography.md",
+    "data.md",
+    "neighbours.md",
+    "ranking.md",
+    "reports.md",
+]
 
 
 def blocks(page, language):

@@ -115,7 +115,8 @@ def test_scores_may_take_longer_than_other_requests():
 
 def test_deployed_trainings_drop_what_one_or_two_people_rated(local):
     for model in "item-knn", "user-knn":
-        assert local.operator.request(model, exact=True).order.settings == {"min_overlap": 3}
+        start(local, model, {}, exact=True)
+        assert local.operator.status().training.plan.learner.min_overlap == 3
 
 
 def test_quotients_need_the_paillier_sum(tmp_path):

@@ -68,12 +68,13 @@ def import_ratings(
 ) -> None:
     """Store the ratings in a file. Nothing is sent."""
     from hushrec.data.reading import read_profile
+    from hushrec.data.table import counted
 
     with _open(folder) as device:
         scale = device.deployment.policy.scale
         ratings = read_profile(file, scale=scale, user=user, **asdict(columns))
         device.import_ratings(ratings)
-    say(f"Stored {len(ratings):,} {'ratings' if scale else 'play counts'}.")
+    say(f"Stored {counted(len(ratings), 'rating' if scale else 'play count')}.")
 
 
 @app.command()
@@ -169,7 +170,7 @@ def forget(
     if bool(items) == everything:
         raise InputError("name the items to forget, or give --all")
     with _open(folder) as device:
-        say(f"Erased {device.forget(items or None):,} ratings.")
+        say(f"Erased {device.forget(items or None):,} of the ratings.")
 
 
 @app.command()

@@ -118,8 +118,9 @@ def _show_quote(quote: "Quote", budget: "Budget") -> None:
     privacy = "no limit: the sums are exact, and each device's owner must consent"
     if quote.epsilon:
         privacy = f"ε = {quote.epsilon:.3g}, of {budget.epsilon:g} per {budget.days:g} days"
-    say(f"A {quote.model} training of {quote.rounds} rounds. For {quote.joins}, a device pays:")
+    say(f"Training {quote.model} costs each device:")
     costs = {
+        "rounds": f"{quote.joins} of {quote.rounds}",
         "privacy": privacy,
         "upload": size(quote.upload_bytes),
         "download": f"about {size(quote.download_bytes)}, and then the model",

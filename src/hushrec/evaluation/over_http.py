@@ -10,6 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from msgspec.structs import replace
+
 from hushrec.data.ratings import Ratings
 from hushrec.device.link import Link
 from hushrec.device.neighbours import RemoteDesk
@@ -88,6 +90,9 @@ class HttpServers:
     def begin(self, order: Order, earlier: Model[Any] | None) -> None:
         if earlier is not None:
             raise InputError("fresh servers have no earlier model; resume without http")
+        if order.settings.get("min_overlap", 1) is None:
+            # A deployment would choose a larger one than a simulation does.
+            order = replace(order, settings=order.settings | {"min_overlap": 1})
         self._operator.train(TrainingRequest(order))
 
     def training(self) -> Training:

@@ -32,6 +32,7 @@ log = logging.getLogger("hushrec")
 
 _SCHEDULE = shelf("schedule", TrainingRequest)
 _REPORT_OVERHEAD = 250
+_MIN_OVERLAP = 3
 _TICK_SECONDS = 1.0
 _RELEASE_SECONDS = 3_600
 
@@ -159,6 +160,9 @@ class Conductor:
             raise InputError("the catalogue is empty; fill it with `hushrec items add`")
         if order.warm and earlier is None:
             raise InputError("there is no model to update yet; train without --warm")
+        if order.model in ("item-knn", "user-knn") and order.settings.get("min_overlap") is None:
+            # Every device receives the model, which must not show what one or two people rated.
+            order = replace(order, settings=order.settings | {"min_overlap": _MIN_OVERLAP})
         plan = draw_plan(order, catalogue, self._policy.scale, self.recommender.sum, earlier)
         vet_plan(plan, self._policy, self.recommender.sum, consent=True)
         return plan, catalogue, earlier

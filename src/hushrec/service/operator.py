@@ -22,7 +22,6 @@ from hushrec.service import api
 from hushrec.service.folders import OPERATOR_TOKEN, read_deployment
 
 DEFAULT_DEADLINE = 86_400.0
-DEPLOYED_MIN_OVERLAP = 3
 
 
 class Operator:
@@ -65,13 +64,9 @@ class Operator:
         check_setting("the deadline in seconds", deadline, 0.0, 1e9)
         mu = policy.budget.mu / math.sqrt(per_period or 1)
         expected = self.deployment.devices if devices is None else devices
-        model, chosen = model or self._usual_model(warm), dict(settings or {})
-        if model in ("item-knn", "user-knn") and chosen.get("min_overlap") is None:
-            # Every device receives the model, which must not show what one or two people rated.
-            chosen["min_overlap"] = DEPLOYED_MIN_OVERLAP
         order = Order(
-            model=model,
-            settings=chosen,
+            model=model or self._usual_model(warm),
+            settings=dict(settings or {}),
             mu=None if exact else mu if epsilon is None else mu_of(epsilon, policy.budget.delta),
             devices=expected,
             min_cohort=policy.min_cohort,

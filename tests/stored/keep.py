@@ -1,0 +1,99 @@
+"""Keep a sample of all that this release stores: `python keep.py`, when a format changes.
+
+It writes fixtures/stored/VERSION.zip. The keys in it are test keys.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+from contextlib import closing, suppress
+from importlib.metadata import version
+from pathlib import Path
+from unittest.mock import patch
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from deployed import RATINGS, enrolled, finish, running, start
+from partners import Partners, halves
+from support import FIXTURES
+
+from hushrec.device.deployment import Address
+from hushrec.device.link import Link
+from hushrec.models.registry import LEARNERS, learner_named
+from hushrec.partner.company import Company
+from hushrec.protocol.refusals import Cause, Refusal
+from hushrec.protocol.sums.base import Sharing
+from hushrec.service import setup
+from hushrec.service.partner_folder import PartnerFolder
+
+
+def models(root):
+    scores = {}
+    for name in LEARNERS:
+        model = learner_named(name, {}).fit(RATINGS, seed=0)
+        model.save(root / f"{name}.model")
+        scores[name] = model.recommend({"i0": 5, "i1": 2}).scores
+    return scores
+
+
+def deployment(root):
+    """One finished training, and a second in which u0 has reported and u1 has yet to send."""
+    with running(root) as local:
+        devices = enrolled(local, root)
+        local.operator.set_quota(100)
+        start(local)
+        finish(local, devices)
+        local.operator.withdraw_items(["i2"])
+        start(local, warm=True)
+        devices[0].sync()
+        down = Refusal(Cause.UNAVAILABLE, "the network is down")
+        with patch.object(Link, "post", side_effect=down), suppress(Refusal):
+            devices[1].sync()
+        device = devices[1]
+        seen = {
+            "ratings": device.ratings,
+            "items": device.recommend().items,
+            "lifetime_epsilon": device.budget().lifetime_epsilon,
+        }
+    for log in root.glob("*.log"):
+        log.unlink()
+    return seen
+
+
+def keys(root):
+    public, options = (
+        root / "recommender" / "public.toml",
+        {"sharing": Sharing(2048, 2, 2), "min_cohort": 3},
+    )
+    for name in ("paillier", "elgamal"):
+        setup.init_helper(
+            root / name, Address(url="http://127.0.0.1:1"), public, sum=name, **options
+        )
+        setup.init_dealer(root / f"threshold-{name}", public, sum=f"threshold-{name}", **options)
+
+
+def partnership(root):
+    a, b = (PartnerFolder.create(root / side, side, key_bits=2048) for side in "AB")
+    a.trust(b.path / "public.toml")
+    b.trust(a.path / "public.toml")
+    partners = Partners(*map(Company, halves(20, 8)))
+    with closing(a.open_store()) as partners.store_a, closing(b.open_store()) as partners.store_b:
+        partners.restart(tastes=True)
+        partners.matched().predict("u7", ["i1"], "tastes")
+        return {"log": partners.log("A"), "reply": partners.wire[-1][2].hex()}
+
+
+if __name__ == "__main__":
+    archive = FIXTURES / "stored" / version("hushrec")
+    assert not Path(f"{archive}.zip").exists(), "a release's sample is never replaced"
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        expected = {
+            "models": models(root),
+            "device": deployment(root),
+            "partner": partnership(root),
+        }
+        keys(root)
+        (root / "expected.json").write_text(json.dumps(expected))
+        shutil.make_archive(str(archive), "zip", root)
