@@ -22,11 +22,12 @@ from hushrec.protocol.participant import Policy, new_credential
 from hushrec.service.local import LocalDeployment
 
 CONNECTIONS = 64
+BYTES_IN_FLIGHT = 2**26
 COMMAND = [Path(sys.executable).with_name("hushrec")]
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    for devices in (1_000, 10_000, 50_000):
+    for devices in (1_000, 10_000, 30_000):
         with TemporaryDirectory() as root:
             yield from one_round(Path(root), devices)
     for items in (10_000, 100_000):
@@ -64,12 +65,13 @@ def everyone_reports(local, ratings, tokens) -> list[tuple[float, int]]:
             )
         started = time.perf_counter()
         uploads = zip(tokens, map(REPORT.encode, reports), strict=True)
-        size = asyncio.run(upload(urlsplit(deployment.recommender.url).port, uploads))
+        connections = min(CONNECTIONS, BYTES_IN_FLIGHT // (8 * plan.steps[-1].length))
+        size = asyncio.run(upload(urlsplit(deployment.recommender.url).port, uploads, connections))
         measured.append((len(tokens) / (time.perf_counter() - started), size))
     return measured
 
 
-async def upload(port: int, uploads: Iterator[tuple[str, bytes]]) -> int:
+async def upload(port: int, uploads: Iterator[tuple[str, bytes]], connections: int) -> int:
     """A bare HTTP client, so that the servers get most of the two cores."""
 
     async def connection() -> int:
@@ -83,7 +85,7 @@ async def upload(port: int, uploads: Iterator[tuple[str, bytes]]) -> int:
         writer.close()
         return len(body)
 
-    return max(await asyncio.gather(*(connection() for _ in range(CONNECTIONS))))
+    return max(await asyncio.gather(*(connection() for _ in range(connections))))
 
 
 def one_device(root: Path, items: int) -> Iterator[Row]:
