@@ -207,9 +207,8 @@ def test_a_workbook_or_a_wrong_path_is_named(saved, tmp_path):
         archive.writestr("xl/workbook.xml", "")
     with pytest.raises(InputError, match="save the sheet as CSV"):
         read_ratings(saved(workbook.getvalue()))
-    for path in (tmp_path, tmp_path / "absent"):
-        with pytest.raises(InputError, match="cannot read"):
-            read_ratings(path)
+    with pytest.raises(InputError, match="cannot read"):
+        read_ratings(tmp_path / "absent")
 
 
 def test_size_limits(saved, monkeypatch):
@@ -390,3 +389,35 @@ def test_a_profile_of_plays(text, user, saved):
 def test_unusable_profiles(text, scale, user, message, saved):
     with pytest.raises(InputError, match=message):
         read_profile(saved(text), scale=scale, user=user)
+
+
+def test_a_folder_of_partitions_reads_as_one_table(saved, tmp_path):
+    saved(HEAD + "1,a,1\n1,b,2\n", "2.part")
+    saved(HEAD + "1,a,4.5\n2,a,3\n2,c,1\n", "10.part")
+    saved("", "11.part")
+    saved("", "_SUCCESS")
+    assert by_user(read_ratings(tmp_path)) == SMALL
+    with pytest.raises(InputError, match=r"line 2 of 10\.part: the value '4\.5'"):
+        read_ratings(tmp_path, scale=(1, 3))
+    saved("user,item,plays\n3,a,1\n", "12.part")
+    with pytest.raises(InputError, match=r"12\.part: its columns differ"):
+        read_ratings(tmp_path)
+    saved("Our export", "README.txt")
+    with pytest.raises(InputError, match="not one of partitions"):
+        read_ratings(tmp_path)
+
+
+def test_parquet_partitions_read_like_one_file(tmp_path):
+    rows = pl.read_csv((HEAD + ROWS).encode())
+    for number, part in enumerate([rows[:3], rows[:0], rows[3:]]):
+        part.write_parquet(tmp_path / f"part.{number}.parquet")
+    assert by_user(read_ratings(tmp_path)) == SMALL
+
+
+@pytest.mark.parametrize("name", ["price", "Release Year", "order_id"])
+def test_a_number_that_is_no_rating_is_not_taken_for_one(saved, name):
+    path = saved(f"user,item,{name}\n{ROWS}")
+    with pytest.raises(InputError, match="cannot tell which column holds the value"):
+        read_ratings(path)
+    assert read_ratings(path, kind="plays").of("1") == {"a": 1, "b": 1}
+    assert by_user(read_ratings(path, value_column=name)) == SMALL

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from hushrec.data.names import COUNT, INDEX, NAMES, RATING, TITLE, plain
+from hushrec.data.names import COUNT, INDEX, NAMES, NOT_A_VALUE, RATING, TITLE, plain
 from hushrec.data.scale import Kind
 from hushrec.data.table import Table, option, shown
 from hushrec.data.times import looks_like_time
@@ -182,7 +182,8 @@ def _value_and_time(table: Table, spare: list[int], kind: Kind | None) -> dict[s
         # Without a header, numbers after the value are its time, however small.
         later = {"time": others[1]} if others[1:] and is_numeric(table[others[1]]) else {}
         return later | found | {"value": others[0]}
-    if len(others) == 1 and is_numeric(table[others[0]]):
+    misleading = table.header and others and NOT_A_VALUE.fullmatch(plain(table.header[others[0]]))
+    if len(others) == 1 and is_numeric(table[others[0]]) and not misleading:
         return found | {"value": others[0]}
     if kind == "ratings":
         raise _unclear(table, "value", ". Ratings need one")

@@ -22,6 +22,8 @@ RATING += "overall grade vote rate liked value".split()
 COUNT = "plays playcount playcounts count counts listens listencount views viewcount".split()
 COUNT += "clicks purchases quantity streams scrobbles interactions frequency numplays".split()
 COUNT += "timesplayed weight".split()
+# Numbers that often stand beside a user and an item, and say nothing of liking.
+NOT_A_VALUE = re.compile(r".*(price|cost|amount|revenue|year|zip|zipcode|postcode|id)|age|position")
 ITEM_ID = [*_ids(_THINGS), "iid", "parentasin", "asin", "isbn", "sku"]
 TITLE = ["title", *_named(_THINGS), "name", "label"]
 

@@ -8,6 +8,7 @@ import re
 import sys
 import zlib
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from hushrec.data.delimited import check_width, delimited_table
-from hushrec.data.table import Table, option
+from hushrec.data.table import Table, counted, option
 from hushrec.errors import InputError
 
 MOST_BYTES = 4 << 30
@@ -40,7 +41,8 @@ def open_table(source: object, encoding: str, fewest: int, names: Collection[str
     # Whoever holds a pandas frame or a SciPy matrix has imported its library already.
     pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")
     if isinstance(source, str | os.PathLike):
-        table = _file_table(Path(source), encoding, fewest, names)
+        path = Path(source).expanduser()
+        table = (_folder_table if path.is_dir() else _file_table)(path, encoding, fewest, names)
     elif isinstance(source, pl.DataFrame | pl.LazyFrame):
         table = _frame_table("the frame", source.lazy().collect(), "a Polars frame")
     elif pandas and isinstance(source, pandas.DataFrame):
@@ -55,6 +57,43 @@ def open_table(source: object, encoding: str, fewest: int, names: Collection[str
     if not len(table):
         raise table.error("there are no rows of data; check that it is the right one")
     return table
+
+
+def _folder_table(folder: Path, encoding: str, fewest: int, names: Collection[str]) -> Table:
+    """One table from its partitions, as Spark and Dask write them, read one at a time."""
+    paths = sorted(
+        (path for path in folder.iterdir() if not path.name.startswith(("_", "."))),
+        key=lambda path: (len(path.name), path.name),
+    )
+    if len({path.suffix for path in paths}) != 1 or any(path.is_dir() for path in paths):
+        raise InputError(
+            f"{folder} is a folder, and not one of partitions, which are files of one kind; "
+            "name a file in it"
+        )
+    parts: list[Table] = []
+    partitions, before = [], 0
+    for path in paths:
+        part = _file_table(path, encoding, fewest, names) if path.stat().st_size else None
+        if not part:
+            continue
+        if parts and (part.header, part.cells.schema) != (parts[0].header, parts[0].cells.schema):
+            raise part.error(f"its columns differ from those of {parts[0].source}; move one away")
+        parts.append(replace(part, lines=part.lines + before))
+        partitions.append((path.name, before))
+        before += part.lines[-1]
+        _check_rows(str(folder), before)
+    if not parts:
+        raise InputError(f"{folder}: there are no rows of data; check that it is the right one")
+    notes = dict.fromkeys(note for part in parts for note in part.notes)
+    return replace(
+        parts[0],
+        source=str(folder),
+        cells=pl.concat([part.cells for part in parts]),
+        lines=pl.concat([part.lines for part in parts]),
+        notes=(f"Read {counted(len(parts), 'partition')} as one table.", *notes),
+        localised=any(part.localised for part in parts),
+        partitions=tuple(partitions),
+    )
 
 
 def _file_table(path: Path, encoding: str, fewest: int, names: Collection[str]) -> Table:
@@ -79,7 +118,7 @@ def _file_table(path: Path, encoding: str, fewest: int, names: Collection[str]) 
 def _content(path: Path) -> bytes:
     too_large = f"{path} holds more than {MOST_BYTES >> 30} GiB; split it, or use Parquet"
     try:
-        with path.expanduser().open("rb") as file:
+        with path.open("rb") as file:
             content = _at_most(file, MOST_BYTES, too_large, os.fstat(file.fileno()).st_size)
         if not content.startswith(b"\x1f\x8b"):
             return content

@@ -57,7 +57,8 @@ class Table:
     """Rows of cells, and the line (or row) of the source on which each one starts.
 
     Text that is `localised` may spell numbers the way of any country. A sparse matrix has a
-    `shape`, because its empty rows and columns are users and items too.
+    `shape`, because its empty rows and columns are users and items too. A folder's
+    `partitions` number their lines in one run: each has a name and the lines before it.
     """
 
     source: str
@@ -68,6 +69,7 @@ class Table:
     unit: str = "line"
     localised: bool = False
     shape: tuple[int, int] | None = None
+    partitions: tuple[tuple[str, int], ...] = ()
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -80,7 +82,7 @@ class Table:
         return f"column {column + 1}" + (f" ({shown(name)})" if name else "")
 
     def error(self, problem: str, row: int | None = None) -> InputError:
-        place = "" if row is None else f", {self.unit} {self.lines[int(row)]}"
+        place = "" if row is None else f", {self.unit} {self._line(self.lines[int(row)])}"
         return InputError(f"{self.source}{place}: {problem}")
 
     def filled(self, column: int, what: str) -> pl.Series:
@@ -112,6 +114,10 @@ class Table:
         lines = self.lines.filter(rows)
         if lines.is_empty():
             return self
-        listed = ", ".join(map(str, lines[:5])) + (", ..." if len(lines) > 5 else "")
+        listed = ", ".join(map(self._line, lines[:5])) + (", ..." if len(lines) > 5 else "")
         note = f"Skipped {counted(len(lines), what)} ({self.unit} {listed})."
         return replace(self.keep(~rows.fill_null(False)), notes=(*self.notes, note))
+
+    def _line(self, line: int) -> str:
+        within = [f"{line - before} of {name}" for name, before in self.partitions if before < line]
+        return within[-1] if within else str(line)
