@@ -2,15 +2,20 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from harness import Bench, Row, seconds
 from scipy import sparse
 
-from hushrec.crypto.paillier import EncryptedVector, PrivateKey, PublicKey
+import hushrec
+from hushrec.crypto.paillier import EncryptedVector, PrivateKey
 from hushrec.crypto.primes import safe_primes
 from hushrec.crypto.products import dot
 from hushrec.crypto.threshold_paillier import deal
+from hushrec.protocol.participant import new_credential
+from hushrec.protocol.sums.base import Sharing
+from hushrec.protocol.sums.paillier import PaillierSum
 
 BITS, LENGTH, TERMS, BOUND = 2048, 10_000, 20, 2**15
 VALUES = np.random.default_rng(0).integers(-BOUND, BOUND, LENGTH)
@@ -22,13 +27,22 @@ def run(bench: Bench) -> Iterator[Row]:
     yield from _sums(bench, key)
     yield from _threshold(bench)
     yield Row("Deal a 3072-bit key, 5 of 50 (median of 3)", seconds(lambda: deal(50, 5), 3), "s")
-    public = PrivateKey.generate().public
-    report = seconds(
-        lambda: PublicKey(public.n, public.generator).encrypt(VALUES, BOUND, 2**24 - 1).to_bytes(),
-        5,
-    )
-    yield Row("Check a 3072-bit key, build its table, encrypt 10,000 25-bit slots", report, "s")
+    for train, _ in bench.splits("ml-100k")[:1]:
+        yield from _report(hushrec.read_ratings(train))
     yield _product(key)
+
+
+def _report(ratings: hushrec.Ratings) -> Iterator[Row]:
+    """The last round of a default training, under a helper's real key."""
+    tasks, watcher = [], hushrec.Watcher()
+    watcher.opened = tasks.append
+    hushrec.simulate(hushrec.Factors(), ratings, sum="plain", watcher=watcher)
+    secure_sum = PaillierSum([PaillierSum.deal(Sharing(), lambda: None).public])
+    task = replace(tasks[-1], secure_sum=secure_sum)
+    device = ratings.profiles.take([0]), [new_credential(task.round.plan, secure_sum)]
+    for which in ("the first, which builds the table", "a later one"):
+        taken = seconds(lambda: next(task.reports(*device)))
+        yield Row(f"One device's factors report, ML-100K, 3072 bits: {which}", taken, "s")
 
 
 def _sums(bench: Bench, key: PrivateKey) -> Iterator[Row]:
