@@ -209,8 +209,32 @@ def test_a_worker_beyond_loopback_needs_tls_too(dask, monkeypatch):
         outcome(cluster=dask.address)
 
 
+def test_a_worker_that_joins_later_must_have_the_same_version(dask, tmp_path, monkeypatch):
+    (other := tmp_path / "hushrec-0.0.0.dist-info").mkdir()
+    (other / "METADATA").write_text("Name: hushrec\nVersion: 0.0.0\n")
+    with cluster.workers_at(dask.address) as workers:
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+        dask.fill(3)
+        try:
+            with pytest.raises(WorkersError, match="on every worker"):
+                _ = workers.count
+        finally:
+            dask.kill_worker()
+            while len(dask.client.nthreads()) > 2:
+                time.sleep(0.05)
+        assert workers.count == 2
+
+
+def test_a_refused_cluster_keeps_no_connection(dask, monkeypatch):
+    clients = []
+    monkeypatch.setattr(cluster, "_versions", lambda client, _: clients.append(client))
+    with pytest.raises(WorkersError):
+        cluster.Cluster(dask.address)
+    assert [client.status for client in clients] == ["closed"]
+
+
 def test_what_is_missing_is_named(dask, monkeypatch):
-    monkeypatch.setattr(cluster, "_versions", lambda _: {"0.0.0"})
+    monkeypatch.setattr(cluster, "_versions", lambda *_: {"0.0.0"})
     with pytest.raises(WorkersError, match="on every worker"):
         outcome(cluster=dask.address)
     monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 0.2)

@@ -45,7 +45,12 @@ class Cluster(Workers):
         self._lock = RLock()
         self._turns = count()
         self._kept: dict[Kept, Started] = {}
-        self._places()
+        self._checked: set[str] = set()
+        try:
+            self._places()
+        except BaseException:
+            self.close()
+            raise
 
     @property
     def count(self) -> int:
@@ -111,13 +116,22 @@ class Cluster(Workers):
                 if not (threads := client.nthreads()):
                     client.wait_for_workers(1, _PATIENCE_SECONDS)
                     threads = client.nthreads()
+                self._check([_vetted(worker) for worker in threads if worker not in self._checked])
             except (OSError, CancelledError) as error:
                 raise WorkersError(
                     f"found no Dask scheduler with workers at {self._address} ({error}); "
                     "start `dask scheduler` and `dask worker`, or correct the address"
                 ) from None
         turns = range(max(threads.values()))
-        return [_vetted(worker) for n in turns for worker in sorted(threads) if n < threads[worker]]
+        return [worker for n in turns for worker in sorted(threads) if n < threads[worker]]
+
+    def _check(self, joined: list[str]) -> None:
+        """Workers may join at any time, and another version could give other sums."""
+        if joined and _versions(self._client, joined) != {version("hushrec")}:
+            raise WorkersError(
+                f"install hushrec {version('hushrec')} on the scheduler and on every worker"
+            )
+        self._checked.update(joined)
 
     def _connected(self) -> Any:
         """A server outlives its scheduler's restarts."""
@@ -128,28 +142,25 @@ class Cluster(Workers):
         self.close()
         self._client = None
         self._kept.clear()
+        self._checked.clear()
         security = Security(require_encryption=self._address.startswith("tls://"))
         if security.require_encryption and not (security.tls_ca_file and security.tls_client_cert):
             raise InputError(
                 "a tls:// cluster needs certificates; set DASK_DISTRIBUTED__COMM__TLS__CA_FILE, "
                 "and DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and __KEY"
             )
-        client = Client(
+        self._client = Client(
             self._address, timeout=_PATIENCE_SECONDS, security=security, set_as_default=False
         )
-        if _versions(client) != {version("hushrec")}:
-            client.close()
-            raise WorkersError(
-                f"install hushrec {version('hushrec')} on the scheduler and on every worker"
-            )
-        self._client = client
-        return client
+        return self._client
 
 
-def _versions(client: Any) -> set[str]:
+def _versions(client: Any, workers: list[str]) -> set[object]:
+    """Of the scheduler and of these workers. One that has just died has none."""
+    answers = client.run(version, "hushrec", workers=workers, on_error="return").values()
+    living = [each for each in answers if not isinstance(each, OSError)]
     try:
-        on_workers = client.run(version, "hushrec").values()
-        return {client.run_on_scheduler(version, "hushrec"), *on_workers}
+        return {client.run_on_scheduler(version, "hushrec"), *living}
     except PackageNotFoundError:
         return set()
 
