@@ -2,7 +2,7 @@
 
 import httpx
 import pytest
-from deployed import start
+from deployed import POLICY, enrolled, finish, running, start
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
@@ -168,6 +168,26 @@ def test_other_scales_work_even_without_scripts(browser, device, tmp_path, scale
         press(page, "Rate" if scale else "Add a play")
         expect(page.locator("#mine li small")).to_have_text("rated -7.5" if scale else "plays: 3")
         assert other.ratings["song 0"] == (-7.5 if scale else 3)
+
+
+def test_a_neighbour_model_says_how_to_ask_and_how_the_query_stands(page, tmp_path):
+    policy = replace(POLICY, models=("user-knn",), query_key_bits=2048)
+    with running(tmp_path, policy) as local:
+        asker, *peers = enrolled(local, tmp_path / "crowd")
+        start(local, "user-knn", {"min_overlap": 1}, exact=True)
+        finish(local, [asker, *peers])
+        with serving_jukebox(asker) as address:
+            page.goto(address)
+            expect(page.locator("#list")).to_contain_text("hushrec device ask")
+            asker.ask()
+            for news in ("comparing: 0 of 3 peers", "voting: 0 of 3 peers", "is answered"):
+                press(page, "Sync")
+                expect(page.locator("#connection")).to_contain_text(news)
+                for peer in peers:
+                    peer.sync()
+            expect(page.locator("#list")).not_to_contain_text("Not personal")
+        for device in (asker, *peers):
+            device.close()
 
 
 def test_only_the_owner_on_the_page_itself_gets_in(device, address):

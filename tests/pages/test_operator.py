@@ -43,6 +43,13 @@ def test_it_follows_a_round_and_the_helper_by_itself(page, local, device):
     expect(page.get_by_label("Operator's token")).to_be_visible()
 
 
+def test_it_says_why_a_round_waits(local):
+    start(local)
+    with httpx.Client(follow_redirects=True) as client:
+        shown = client.post(address(local), data={"token": token(local)}).text
+    assert "Round has 0 devices, needs 3" in shown
+
+
 def test_the_cookie_reads_the_page_and_nothing_else_until_it_is_signed_out(local):
     def shown(cookie):
         return "Model versions" in httpx.get(address(local), headers={"Cookie": cookie}).text

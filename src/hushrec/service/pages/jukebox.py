@@ -113,6 +113,9 @@ class JukeboxPage:
         report = "A report was sent." if synced.reported else "No report was sent."
         if synced.answers:
             report += f" Answers given to neighbour queries: {synced.answers}."
+        if query := synced.query:
+            so_far = f"{query.stage}: {query.answered} of {query.wanted} peers so far"
+            report += f" Your query is {'answered' if query.stage == 'done' else so_far}."
         if synced.refusal:
             return Outcome(f"Synced. {report} Refused: {synced.refusal}.", "wait")
         return Outcome(f"Synced. {report}", "good")
