@@ -72,7 +72,7 @@ def test_lists_win_by_being_higher():
 @pytest.mark.parametrize(
     ("learner", "conditions", "said", "unsaid"),
     [
-        (QUICK, {}, ["one of the two servers is honest", "about 90%"], ["no noise. What"]),
+        (QUICK, {}, ["one of the two servers is honest", "about 90%"], ["no noise. What", "Two"]),
         (QUICK, {"sum": "paillier"}, ["Both servers follow"], ["one of the two", "share a device"]),
         (
             QUICK,
@@ -83,6 +83,8 @@ def test_lists_win_by_being_higher():
         (QUICK, {"sum": "plain"}, ["learns everything"], ["kept on their device", "What ε"]),
         (QUICK, {"exact": True}, ["anyone who misses a round", "no privacy limit"], ["What ε"]),
         (hushrec.UserKNN(), {}, ["can read whole profiles", "pose as an asker"], ["What ε"]),
+        (hushrec.UserKNN(), {}, ["exact count", "Two trainings", "with many devices"], []),
+        (hushrec.ItemKNN(), {}, ["exact count", "Two trainings"], ["the model stays"]),
         (
             hushrec.ItemKNN(),
             {"sum": "paillier", "quotients": True},

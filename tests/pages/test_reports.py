@@ -72,6 +72,7 @@ def test_a_report_on_a_scheme_without_noise_says_so(opened, halves):
     page = opened("partner", "evaluate", *halves, "--scheme", "nearest", "--key-bits", 2048)
     assert "adds no noise" in page.inner_text("#summary")
     assert "nearest neighbours at B" in page.inner_text("#privacy")
+    assert "has rated something at A" in page.inner_text("#privacy")
     assert page.locator("#epsilon").count() == 0
 
 
