@@ -87,7 +87,7 @@ def test_a_label_stays_text_in_a_spreadsheet(tmp_path):
         (["--folds", "0"], "folds must be"),
         (["--epsilon", "-1"], "epsilon must be"),
         (["--csv", "absent/out.csv"], "cannot write"),
-        (["--csv", "ratings.csv"], "is an input"),
+        (["--csv", "ratings.csv"], "would be lost"),
     ],
 )
 def test_mistakes_are_named(cli, file, monkeypatch, options, cause):

@@ -60,15 +60,13 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Run chosen models and sums on the same folds, and print one table."""
+    from hushrec.data.files import check_writable
     from hushrec.data.writing import check_table_path, write_table
     from hushrec.evaluation import comparison
 
     if csv:
         check_table_path(csv)
-        if csv.exists() and any(
-            csv.samefile(each) for each in (file, test, reading.titles) if each
-        ):
-            raise InputError(f"{csv} is an input, and would be overwritten; choose another name")
+        check_writable(csv, file, test, reading.titles)
     ratings, held = reading.split(file, test, None) if test else (reading.read(file), None)
     describe(ratings)
     usual = ["factors", "ranking"] if ratings.scale else ["ranking"]

@@ -6,8 +6,10 @@ from itertools import pairwise
 from statistics import fmean
 
 from hushrec.evaluation.charts import Chart, Series
+from hushrec.evaluation.metrics import Evaluation
 
 EPSILONS = (0.5, 1, 2, 5, 10, 20, 50, 100)
+EPSILON_LABEL = "ε (smaller is more private)"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,11 @@ class Measure:
 
 ERROR = Measure("rmse", "Rating error (RMSE), lower is better", lower_is_better=True)
 LISTS = Measure("ndcg10", "List quality (nDCG@10), higher is better", lower_is_better=False)
+
+
+def measure_for(run: Evaluation) -> Measure:
+    """A model that only ranks has no rating error."""
+    return LISTS if run.rmse is None else ERROR
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from hushrec.data.ratings import Ratings
 from hushrec.errors import InputError
 from hushrec.evaluation.charts import require_report_extra
 from hushrec.evaluation.conditions import Conditions
-from hushrec.evaluation.curves import ERROR, LISTS
+from hushrec.evaluation.curves import measure_for
 from hushrec.evaluation.metrics import Evaluation
 from hushrec.evaluation.personas import (
     FEWEST_RATERS,
@@ -76,7 +76,7 @@ def write_report(
         shared=sum_named(given.sum).shared,
         run=run,
         references=references,
-        measure=LISTS if run.rmse is None else ERROR,
+        measure=measure_for(run),
         settings=settings_of(trial.model.learner),
         notes=trial.notes,
         telling=run.epsilon and _telling(run.epsilon, given.delta),

@@ -12,7 +12,7 @@ from hushrec.data.ratings import Ratings
 from hushrec.data.scale import Scale
 from hushrec.errors import HushrecError
 from hushrec.evaluation.comparison import Stages
-from hushrec.evaluation.curves import ERROR, Curve, Point
+from hushrec.evaluation.curves import EPSILON_LABEL, ERROR, Curve, Point
 from hushrec.evaluation.partner import evaluate_partnership
 from hushrec.evaluation.partner_pair import Pair
 from hushrec.evaluation.partner_result import Customers, PartnerEvaluation
@@ -57,7 +57,6 @@ def write_partner_report(
     watcher: Watcher,
 ) -> None:
     by_epsilon, by_shared = _sweep(given, result, watcher) if result.shared_users else ({}, {})
-    private = "ε (smaller is more private)"
     write_page(
         path,
         "report_partner.html",
@@ -66,8 +65,8 @@ def write_partner_report(
         scheme=scheme_named(given.scheme),
         result=result,
         delta=DEFAULT_DELTA,
-        epsilon=_curve(private, by_epsilon, "all"),
-        epsilon_new=_curve(private, by_epsilon, "new"),
+        epsilon=_curve(EPSILON_LABEL, by_epsilon, "all"),
+        epsilon_new=_curve(EPSILON_LABEL, by_epsilon, "new"),
         shared=_curve("Shared customers", by_shared, "all"),
         lists=_sample_lists(given) if given.scheme == TASTES and result.shared_users else [],
     )

@@ -14,7 +14,7 @@ from hushrec.errors import HushrecError
 from hushrec.evaluation.baseline import baseline
 from hushrec.evaluation.comparison import Stages
 from hushrec.evaluation.conditions import Conditions
-from hushrec.evaluation.curves import EPSILONS, ERROR, LISTS, Curve, Point
+from hushrec.evaluation.curves import EPSILON_LABEL, EPSILONS, Curve, Point, measure_for
 from hushrec.evaluation.metrics import Evaluation, evaluate
 from hushrec.evaluation.simulation import simulate
 from hushrec.evaluation.trial import Trial, Watcher
@@ -26,7 +26,7 @@ _REPEATS = 3
 _MOST_RATINGS_TO_REPEAT = 300_000
 _FEWEST_PEOPLE = 10
 _LABELS: dict[Varied, str] = {
-    "epsilon": "ε (smaller is more private)",
+    "epsilon": EPSILON_LABEL,
     "devices": "Devices that take part",
     "rounds": "Rounds of training",
 }
@@ -51,7 +51,7 @@ def sweep(
 ) -> dict[Varied, Curve]:
     """The curves that apply to this learner. Every point is scored on all of `test`."""
     run, simple = next(iter(references.values())), references["baseline"]
-    measure = LISTS if run.rmse is None else ERROR
+    measure = measure_for(run)
     variants = _variants(learner, len(train.users), run.rounds or 1, given)
     stages = Stages(watcher, sum(_repeats(each, train) for each in variants), quiet=True)
     points: dict[Varied, list[Point]] = {varied: [] for varied in _LABELS}
