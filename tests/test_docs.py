@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 from support import planted_ratings, write_csv
+from typer.main import get_command
 
+from hushrec.cli.main import app
 from hushrec.service.local import free_address
 
 ROOT = Path(__file__).parent.parent
@@ -72,3 +74,10 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_reference_lists_every_command():
+    rows = re.findall(r"^\| (`.*?`) \|", (ROOT / "docs" / "cli.md").read_text("utf-8"), re.M)
+    for name, command in get_command(app).commands.items():
+        listed = {word for row in rows if f"`{name}" in row for word in re.findall(r"\w+", row)}
+        assert {name, *getattr(command, "commands", ())} <= listed
