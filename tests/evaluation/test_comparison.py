@@ -93,3 +93,9 @@ def test_a_label_stays_text_in_a_spreadsheet(tmp_path):
 def test_mistakes_are_named(cli, file, monkeypatch, options, cause):
     monkeypatch.chdir(file.parent)
     assert cause in cli("compare", file, *options, status=2).err
+
+
+def test_results_never_replace_a_partition(cli, file):
+    before = file.read_bytes()
+    assert "is being read" in cli("compare", file.parent, "--csv", file, status=2).err
+    assert file.read_bytes() == before

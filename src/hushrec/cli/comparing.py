@@ -67,6 +67,9 @@ def compare(
     if csv:
         check_table_path(csv)
         check_writable(csv, file, test, reading.titles)
+        for folder in filter(None, (file, test)):
+            if folder.resolve() in csv.resolve().parents:
+                raise InputError(f"{folder} is being read as ratings; put {csv.name} elsewhere")
     ratings, held = reading.split(file, test, None) if test else (reading.read(file), None)
     describe(ratings)
     usual = ["factors", "ranking"] if ratings.scale else ["ranking"]
