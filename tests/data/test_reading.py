@@ -421,3 +421,10 @@ def test_a_number_that_is_no_rating_is_not_taken_for_one(saved, name):
         read_ratings(path)
     assert read_ratings(path, kind="plays").of("1") == {"a": 1, "b": 1}
     assert by_user(read_ratings(path, value_column=name)) == SMALL
+
+
+def test_test_rows_that_are_also_training_rows_are_noted(saved):
+    train = saved(HEAD + ROWS)
+    repeated, apart = (saved(f"{HEAD}3,a,1\n2,{item},4\n", f"{item}.csv") for item in "cb")
+    assert "1 of the 2 test rows" in read_split(train, repeated)[0].notes[-1]
+    assert "test rows" not in read_split(train, apart)[0].notes[-1]

@@ -86,7 +86,7 @@ def test_a_label_stays_text_in_a_spreadsheet(tmp_path):
         (["--folds", "1"], "folds must be"),
         (["--folds", "0"], "folds must be"),
         (["--epsilon", "-1"], "epsilon must be"),
-        (["--csv", "absent/out.csv"], "cannot write"),
+        (["--csv", "absent/out.csv"], "does not exist"),
         (["--csv", "ratings.csv"], "would be lost"),
     ],
 )

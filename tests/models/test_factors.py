@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from support import STARS, planted_ratings, ratings_from
 
+from hushrec import Trial, evaluate
 from hushrec.data.catalogue import Catalogue
+from hushrec.data.generated import long_tail_ratings
 from hushrec.data.scale import Scale
 from hushrec.errors import FormatError, InputError
+from hushrec.evaluation.baseline import baseline
 from hushrec.evaluation.simulation import simulate
 from hushrec.models.factors import Factors
 from hushrec.models.factors_evidence import blend, denoised, ratio, shrunk
@@ -270,3 +273,11 @@ def test_rare_thumbs_up_are_not_learned_by_heart():
     model = Factors().fit(train, seed=0)
     predicted = model.estimates(train.profiles, test.profiles.owners, test.profiles.items)
     assert np.std(predicted.values - test.profiles.values) < 1.03 * test.profiles.values.std()
+
+
+def test_a_few_dissenters_among_top_marks_are_not_learned_by_heart():
+    ratings = long_tail_ratings(1500, 400, 20_000)
+    lopsided = replace(ratings.profiles, values=np.where(ratings.profiles.values > 1, 5.0, 1.0))
+    train, test = replace(ratings, profiles=lopsided).split(random_state=0)
+    fitted = evaluate(Trial(Factors().fit(train, seed=0), train), test)
+    assert fitted.rmse < 1.03 * evaluate(baseline(train), test).rmse

@@ -126,7 +126,7 @@ def test_mistakes_are_explained_and_lose_nothing(partner, tmp_path):
         ("A", ["serve", "a.csv", "--epsilon", 20], "lifetime"),
         ("A", ["serve", "a.csv", "--kind", "plays"], "play counts"),
         ("B", ["recommend", "b.csv"], "--out"),
-        ("B", ["recommend", "b.csv", "--out", "b.csv"], "your inputs"),
+        ("B", ["recommend", "b.csv", "--out", "b.csv"], "is being read"),
         ("B", ["recommend", "b.csv", "--out", "lists.xlsx"], ".parquet"),
     ]:
         assert cause in partner(side, *arguments, status=2).err

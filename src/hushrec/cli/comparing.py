@@ -60,16 +60,11 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Run chosen models and sums on the same folds, and print one table."""
-    from hushrec.data.files import check_writable
     from hushrec.data.writing import check_table_path, write_table
     from hushrec.evaluation import comparison
 
     if csv:
-        check_table_path(csv)
-        check_writable(csv, file, test, reading.titles)
-        for folder in filter(None, (file, test)):
-            if folder.resolve() in csv.resolve().parents:
-                raise InputError(f"{folder} is being read as ratings; put {csv.name} elsewhere")
+        check_table_path(csv, file, test, reading.titles)
     ratings, held = reading.split(file, test, None) if test else (reading.read(file), None)
     describe(ratings)
     usual = ["factors", "ranking"] if ratings.scale else ["ranking"]

@@ -190,11 +190,7 @@ def recommend(
     from hushrec.service.partner_client import lists_table
 
     if out:
-        check_table_path(out)
-        if out.exists() and any(
-            map(out.samefile, filter(None, (file, asking.customers, asking.titles)))
-        ):
-            raise InputError(f"{out} is one of your inputs; give --out another name")
+        check_table_path(out, file, asking.customers, asking.titles)
     elif customer is None:
         raise InputError("name a customer, or give --out lists.csv for everybody's lists")
     with asking.guest(file) as guest:

@@ -16,8 +16,11 @@ def check_writable(path: FilePath, *inputs: FilePath | None) -> None:
         raise InputError(f"the folder {target.parent} does not exist; create it first")
     if target.is_dir() or not os.access(target.parent, os.W_OK):
         raise InputError(f"cannot write {path}; choose a file in a folder that you can write to")
-    if any(source and Path(source).resolve() == target.resolve() for source in inputs):
-        raise InputError(f"{path} is being read, and would be lost; choose another file")
+    for source in filter(Path.exists, map(Path, filter(None, inputs))):
+        if target.exists() and target.samefile(source):
+            raise InputError(f"{path} is being read, and would be lost; choose another file")
+        if target.parent.samefile(source):
+            raise InputError(f"{source} is being read as ratings; put {target.name} elsewhere")
 
 
 def replace_file(path: FilePath, content: bytes) -> None:

@@ -71,7 +71,7 @@ def read_split(
     """Like `read_ratings`, for two sources that share one catalogue, kind and scale."""
     chosen = _chosen(user_column, item_column, value_column, time_column)
     first, second = _read([train, test], chosen, kind, scale, encoding, titles)
-    return first, second
+    return replace(first, notes=(*first.notes, *_overlap(first, second))), second
 
 
 def read_catalogue(path: FilePath, *, encoding: str = "utf-8") -> Catalogue:
@@ -122,6 +122,21 @@ def read_profile(
     ids, items = read_ids(values.table, columns.item, "item")
     own, _ = merged(values, np.zeros_like(items), items, (1, len(ids)), plays=scale is None)
     return dict(zip((ids[item] for item in own.items), own.values.tolist(), strict=True))
+
+
+def _overlap(train: Ratings, test: Ratings) -> list[str]:
+    """Measuring on training rows can be meant, as in the thesis, but must not go unnoticed."""
+    known = train.profiles.take(train.users.positions(test.users))
+    held, seen = (
+        own.owners.astype(np.int64) * own.item_count + own.items for own in (test.profiles, known)
+    )
+    if not (shared := int(np.isin(held, seen, assume_unique=True).sum())):
+        return []
+    return [
+        f"Warning: {shared:,} of the {len(test):,} test rows have a user and item that are also "
+        "in the training rows. They are not held out: errors will look too small, and lists "
+        "cannot find them."
+    ]
 
 
 def _chosen(*columns: Column | None) -> Chosen:

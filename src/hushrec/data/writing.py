@@ -1,12 +1,11 @@
 """Writing a table of results as CSV or Parquet."""
 
 import io
-import os
 from pathlib import Path
 
 import polars as pl
 
-from hushrec.data.files import FilePath, replace_file
+from hushrec.data.files import FilePath, check_writable, replace_file
 from hushrec.errors import InputError
 
 
@@ -18,13 +17,12 @@ def as_spreadsheet_text(text: pl.Expr) -> pl.Expr:
     return text.str.replace(r"^(\s*[=+\-@＝＋－＠]|[\t\r\n'])", "'${1}")
 
 
-def check_table_path(path: FilePath) -> None:
+def check_table_path(path: FilePath, *inputs: FilePath | None) -> None:
     """Refuse a place that `write_table` could not use, before the work is done."""
     target = Path(path)
     if target.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"cannot tell the format of {path}; end its name in .csv or .parquet")
-    if target.is_dir() or not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
-        raise InputError(f"cannot write {path}; choose a file in a folder that you can write to")
+    check_writable(path, *inputs)
 
 
 def write_table(path: FilePath, table: pl.DataFrame) -> None:

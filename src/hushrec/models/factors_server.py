@@ -190,10 +190,23 @@ class _Round:
         steps, state["doubts"] = blend(np.zeros(3), doubts, 0, steps, noises)
         state["mean"] = np.clip(state["mean"] + steps[0], -2, 2)
         state["offset"] = np.clip(state["offset"] * np.exp(steps[1] / 2), 0.01, 2)
-        state["error"] = np.clip(state["error"] * np.exp(steps[2]), _least_error(self.figures), 4)
+        least = max(_rounding_error(self.figures), _lopsided_error(state))
+        state["error"] = np.clip(state["error"] * np.exp(steps[2]), least, 4)
 
 
-def _least_error(figures: Figures) -> float:
+def _lopsided_error(state: State) -> float:
+    """The part of the ratings' variance that must stay unexplained because they are lopsided.
+
+    A deviation larger than the mean's distance from the end of the scale comes from a few
+    ratings far from the rest. A normal model would overrate how well it can predict those.
+    """
+    effects = state["biases"] ** 2 + (state["loadings"] ** 2).sum(1)
+    variance = state["error"] + state["offset"] ** 2 + np.average(effects, weights=state["support"])
+    room = 2 - abs(state["mean"])
+    return float(0.8 * variance - 0.5 * room**2)
+
+
+def _rounding_error(figures: Figures) -> float:
     """The variance of rounding to the scale's step, in standard units.
 
     Where nearly all ratings are equal, the error would otherwise shrink to nothing, and the
