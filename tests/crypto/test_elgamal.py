@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import example
 
 from hushrec.crypto.elgamal import EncryptedVector, PrivateKey, PublicKey, Total
-from hushrec.crypto.groups import SECP256K1, Group, Logarithms
+from hushrec.crypto.groups import CURVE, Group, Logarithms
 from hushrec.crypto.packing import OutOfRangeError
 from hushrec.crypto.threshold_elgamal import share_out
 from hushrec.errors import FormatError, InputError, WrongKeyError
@@ -90,14 +90,14 @@ def test_numpy_scalars_are_numbers(kind):
 
 def test_the_search_finds_every_value_in_range_and_no_other():
     for value in range(-40, 41):
-        search, point = Logarithms(SECP256K1), SECP256K1.base(value)
+        search, point = Logarithms(CURVE), CURVE.base(value)
         if abs(value) <= 30:
             assert search.find([point], 30) == [value]
         else:
             with pytest.raises(OutOfRangeError):
                 search.find([point], 30)
     values = list(range(-3000, 3001, 7))
-    assert search.find(map(SECP256K1.base, values), 3000) == values
+    assert search.find(map(CURVE.base, values), 3000) == values
 
 
 def test_cancelled_terms_decrypt_and_leave_rerandomised():
@@ -146,4 +146,11 @@ def test_ranges_past_the_search_are_refused_at_once():
 
 def test_the_identity_is_no_key():
     with pytest.raises(InputError, match="hide nothing"):
-        PublicKey.from_bytes(Format("elgamal-public-key", tuple).encode(("secp256k1", bytes(33))))
+        PublicKey.from_bytes(Format("elgamal-public-key", tuple).encode((CURVE.name, CURVE.sum())))
+
+
+def test_a_point_outside_the_subgroup_never_meets_the_secret():
+    vector, of_order_four = PUBLIC.encrypt([1], 5), bytes(32)
+    vector.firsts = [CURVE.sum(vector.firsts[0], of_order_four)]
+    with pytest.raises(FormatError, match="not in the group"):
+        KEY.open(vector.request(), [0])

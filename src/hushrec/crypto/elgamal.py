@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hushrec.cores import THREADS, Workers
 from hushrec.crypto.common import Arithmetic, NamedKey, RunningTotal
-from hushrec.crypto.groups import MAX_LOGARITHM, SECP256K1, Group, Point
+from hushrec.crypto.groups import CURVE, MAX_LOGARITHM, Group, Point
 from hushrec.crypto.packing import grid_bound, magnitude, spread_over, to_grid, within
 from hushrec.errors import FormatError, InputError
 from hushrec.formats import Format
@@ -31,7 +31,7 @@ def random_scalar(group: Group) -> int:
 
 
 class PublicKey(NamedKey):
-    def __init__(self, point: Point, group: Group = SECP256K1) -> None:
+    def __init__(self, point: Point, group: Group = CURVE) -> None:
         if group.encode(point) == group.encode(group.sum()):
             raise InputError("this ElGamal key would hide nothing; generate a new one")
         self.point, self.group = point, group
@@ -58,18 +58,19 @@ class PublicKey(NamedKey):
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         name, point = _PUBLIC.decode(data)
-        if name != SECP256K1.name:
+        if name != CURVE.name:
             raise FormatError(f"this key is in the unknown group {name[:40]!r}; upgrade hushrec")
-        return cls(*SECP256K1.split(point, 1))
+        # Multiplying refuses a point from outside the subgroup.
+        return cls(CURVE.times(CURVE.split(point, 1)[0], 1))
 
 
 class PrivateKey:
-    def __init__(self, secret: int, group: Group = SECP256K1) -> None:
+    def __init__(self, secret: int, group: Group = CURVE) -> None:
         self._secret, self.public = secret, PublicKey(group.base(secret), group)
 
     @classmethod
     def generate(cls) -> Self:
-        return cls(random_scalar(SECP256K1))
+        return cls(random_scalar(CURVE))
 
     def decrypt(self, vector: EncryptedVector) -> NDArray[np.int64]:
         self.public.require_id(vector.key.id)
@@ -95,7 +96,7 @@ class PrivateKey:
     @classmethod
     def from_secret_bytes(cls, data: bytes) -> Self:
         key_id, secret = _PRIVATE.decode(data)
-        key = cls(int.from_bytes(secret, "big") % SECP256K1.order)
+        key = cls(int.from_bytes(secret, "big") % CURVE.order)
         if key.public.id != key_id:
             raise FormatError("this ElGamal key is damaged; use an undamaged copy")
         return key

@@ -3,11 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, reduce
 from threading import Lock
 from typing import Any
 
-from coincurve import PublicKey
+from nacl import bindings as sodium
+from nacl.exceptions import CryptoError
 
 from hushrec.cores import Workers
 from hushrec.crypto.packing import OutOfRangeError
@@ -115,20 +117,29 @@ class Logarithms:
         raise OutOfRangeError
 
 
-class _Secp256k1(Group):
-    """libsecp256k1 has no value for the identity, so here it is None, sent as zero bytes."""
+class _Edwards25519(Group):
+    """The prime-order subgroup, with points held in their encoding.
 
-    name = "secp256k1"
-    order = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
-    point_size = 33
+    libsodium refuses to multiply a point from outside the subgroup, so none meets a secret.
+    """
+
+    name = "edwards25519"
+    order = 2**252 + 27742317777372353535851937790883648493
+    point_size = 32
+    _identity = (1).to_bytes(32, "little")
 
     def base(self, scalar: int) -> Point:
-        scalar %= self.order
-        return PublicKey.from_valid_secret(scalar.to_bytes(32, "big")) if scalar else None
+        if not (scalar := scalar % self.order):
+            return self._identity
+        return sodium.crypto_scalarmult_ed25519_base_noclamp(scalar.to_bytes(32, "little"))
 
     def times(self, point: Point, scalar: int) -> Point:
-        scalar %= self.order
-        return point.multiply(scalar.to_bytes(32, "big")) if point is not None and scalar else None
+        if not (scalar := scalar % self.order) or point == self._identity:
+            return self._identity
+        try:
+            return sodium.crypto_scalarmult_ed25519_noclamp(scalar.to_bytes(32, "little"), point)
+        except CryptoError:
+            raise FormatError("malformed message: a point is not in the group; resend it") from None
 
     def times_each(self, points: Sequence[Point], scalar: int, workers: Workers) -> list[Point]:
         def job(run: Sequence[Point]) -> bytes:
@@ -138,25 +149,24 @@ class _Secp256k1(Group):
         return self.split(multiples, len(points))
 
     def sum(self, *points: Point) -> Point:
-        terms = [point for point in points if point is not None]
-        if len(terms) < 2:
-            return terms[0] if terms else None
-        try:
-            return PublicKey.combine_keys(terms)
-        except ValueError:  # The terms cancel.
-            return None
+        terms = [point for point in points if point != self._identity]
+        return reduce(sodium.crypto_core_ed25519_add, terms) if terms else self._identity
 
     def encode(self, point: Point) -> bytes:
-        return bytes(self.point_size) if point is None else point.format()
+        return bytes(point)
 
     def decode(self, data: bytes) -> Point:
-        return PublicKey(data) if any(data) else None
+        """Adding nothing returns the same bytes only for a point's one true encoding."""
+        with suppress(CryptoError):
+            if sodium.crypto_core_ed25519_add(data, self._identity) == data:
+                return data
+        raise ValueError("not a point of the curve")
 
 
-SECP256K1: Group = _Secp256k1()
+CURVE: Group = _Edwards25519()
 
 
 def _multiples(job: bytes) -> bytes:
     points, count, scalar = _MULTIPLES.decode(job)
-    group, times = SECP256K1, int.from_bytes(scalar)
+    group, times = CURVE, int.from_bytes(scalar)
     return group.join(group.times(point, times) for point in group.split(points, count))

@@ -10,7 +10,7 @@ from typing import Self
 
 from hushrec.cores import THREADS, Workers
 from hushrec.crypto.elgamal import EncryptedVector, PublicKey, random_scalar
-from hushrec.crypto.groups import SECP256K1, Group, Point
+from hushrec.crypto.groups import CURVE, Group, Point
 from hushrec.crypto.sharing import (
     Combined,
     challenges,
@@ -47,7 +47,7 @@ class ThresholdKey:
     def from_bytes(cls, data: bytes) -> Self:
         key, holders, needed, verifiers = _KEY.decode(data)
         check_committee(holders, needed)
-        return cls(PublicKey.from_bytes(key), needed, tuple(SECP256K1.split(verifiers, holders)))
+        return cls(PublicKey.from_bytes(key), needed, tuple(CURVE.split(verifiers, holders)))
 
     def check_share(self, vector: EncryptedVector, holder: int, share: bytes) -> None:
         """Raise unless this one share is right, so that a combiner knows to ask another holder."""
@@ -119,8 +119,8 @@ class Holder:
     def from_secret_bytes(cls, data: bytes) -> Self:
         public, number, share = _HOLDER.decode(data)
         key, secret = ThresholdKey.from_bytes(public), int.from_bytes(share, "big")
-        expected = SECP256K1.join(key.verifiers[number - 1 : number])
-        if number < 1 or SECP256K1.encode(SECP256K1.base(secret)) != expected:
+        expected = CURVE.join(key.verifiers[number - 1 : number])
+        if number < 1 or CURVE.encode(CURVE.base(secret)) != expected:
             raise FormatError("this share does not match its key; use an undamaged copy")
         return cls(key, number, secret)
 
@@ -128,7 +128,7 @@ class Holder:
 def deal(holders: int, needed: int) -> tuple[ThresholdKey, list[Holder]]:
     """A new key that any `needed` (t+1) of the holders can use."""
     check_committee(holders, needed)
-    return share_out(SECP256K1, [random_scalar(SECP256K1) for _ in range(needed)], holders)
+    return share_out(CURVE, [random_scalar(CURVE) for _ in range(needed)], holders)
 
 
 def share_out(

@@ -27,7 +27,7 @@ class FileStore:
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
         with self._explained():
             self._db = sqlite3.connect(
-                path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False
+                path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
             # What is forgotten is overwritten, and a debit survives a power cut.
             self._db.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA;")
