@@ -1,5 +1,7 @@
 """Neighbour methods: CPU time to fit and predict in the clear, training over masks, accuracy."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -33,7 +35,24 @@ COMPARED = {
 }
 
 
+LARGE_FIT = """
+import resource, time, hushrec
+from hushrec.data.generated import long_tail_ratings
+ratings, started = long_tail_ratings(100_000, 10_000, 10_000_000), time.perf_counter()
+hushrec.ItemKNN().fit(ratings)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
+"""
+
+
+def _large_fit() -> Iterator[Row]:
+    """In a process of its own, whose peak memory is this fit's."""
+    taken, peak = map(float, subprocess.check_output([sys.executable, "-c", LARGE_FIT]).split())
+    yield Row("100,000 × 10,000, 10 million generated ratings: item-knn fit, wall time", taken, "s")
+    yield Row("the same, peak memory", peak, "MB")
+
+
 def run(bench: Bench) -> Iterator[Row]:
+    yield from _large_fit()
     for name, (learners, every) in COMPARED.items():
         folds = [read_split(*paths) for paths in bench.splits(name)]
         if not folds:

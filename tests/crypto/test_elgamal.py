@@ -104,8 +104,8 @@ def test_cancelled_terms_decrypt_and_leave_rerandomised():
     vector = PUBLIC.encrypt([5], 5)
     nothing = vector - vector
     sent = EncryptedVector.from_bytes(nothing.to_bytes(), PUBLIC, 10)
-    assert nothing.firsts == [None]
-    assert sent.firsts[0] is not None
+    assert nothing.firsts == [CURVE.sum()]
+    assert sent.firsts != nothing.firsts
     assert KEY.decrypt(nothing) == KEY.decrypt(sent) == [0]
 
 

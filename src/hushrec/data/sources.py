@@ -22,6 +22,7 @@ from hushrec.errors import InputError
 
 MOST_BYTES = 4 << 30
 MOST_ROWS = 250_000_000
+MOST_NESTED = 900
 # Ratings shrink about 5 times under gzip. A small file may unpack to ALWAYS_UNPACKED anyway.
 MOST_EXPANSION = 100
 ALWAYS_UNPACKED = 32 << 20
@@ -172,6 +173,11 @@ def _json_table(source: str, text: bytes) -> Table:
     rows = rows.filter(pl.col("line").str.contains(r"\S"))
 
     def keys(number: int, line: str) -> list[str]:
+        if line.count("[") + line.count("{") > MOST_NESTED:
+            raise InputError(
+                f"{source}, line {number}: more than {MOST_NESTED} nested lists and objects; "
+                "export only the user, the item and the value"
+            )
         try:
             return list(msgspec.json.decode(line, type=dict[str, msgspec.Raw]))
         except (msgspec.DecodeError, RecursionError):
