@@ -55,7 +55,6 @@ class Shortlist:
     """For each of `count` profiles, the `size` best partners offered so far, in any order."""
 
     def __init__(self, count: int, size: int) -> None:
-        self._size = size
         self._weights = np.zeros((count, size))
         self._keys = np.full((count, size), -np.inf)
 
