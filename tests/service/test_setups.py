@@ -141,3 +141,4 @@ def test_every_encrypted_sum_trains_deployed(tmp_path, name, monkeypatch):
         assert finish(local, devices).phase == "finished"
     twin = hushrec.simulate(hushrec.Factors(**SHORT), RATINGS, sum="plain", exact=True, seed=0)
     assert devices[1].recommend().scores == pytest.approx(twin.recommend("u1").scores)
+    assert [*devices[1].traffic().outcomes.values()] == ["acknowledged"] * 3

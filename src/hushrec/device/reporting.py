@@ -33,6 +33,8 @@ class Sent(msgspec.Struct, frozen=True):
     size: int
     cost: float | None
     """μ²; None for an exact round."""
+    nonce: bytes
+    """Tells reports apart, where `beginning` cannot: encrypted vectors all begin alike."""
     beginning: bytes
 
 
@@ -94,9 +96,8 @@ class Reporter:
             report = next(task.reports(profile, [credential]))
             encoded = REPORT.encode(report)
             cost = round.cost if plan.mu else None
-            sent = Sent(
-                now, plan.model, round.number, len(encoded), cost, bytes(report.vector[:32])
-            )
+            nonce, beginning = report.ticket.nonce, bytes(report.vector[:32])
+            sent = Sent(now, plan.model, round.number, len(encoded), cost, nonce, beginning)
             records.drop(_CREDENTIAL.name)
             _CREDENTIAL.put(records, credential, key)
             LEDGER.put(records, debited)

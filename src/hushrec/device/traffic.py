@@ -31,7 +31,7 @@ class Traffic:
     requests: list[Exchange]
     """The latest, oldest first. Each carried the device's token."""
     outcomes: dict[bytes, str]
-    """By `Sent.beginning`: acknowledged, pending, unconfirmed, or the cause of a refusal."""
+    """By `Sent.nonce`: acknowledged, pending, unconfirmed, or the cause of a refusal."""
     known_as: str | None
     """The name that the recommender has for the token."""
     holds_key: bool
@@ -44,11 +44,9 @@ _OUTCOMES = shelf("report-outcomes", dict[bytes, str])
 
 def outcomes(records: Records) -> dict[bytes, str]:
     settled, pending = _OUTCOMES.get(records) or {}, PENDING.get(records)
-    latest = {}
-    for sent in SENT.get(records) or []:
-        waits = pending and _holds(pending, sent.beginning)
-        latest[sent.beginning] = "pending" if waits else settled.get(sent.beginning, "unconfirmed")
-    return latest
+    if pending:
+        settled[_nonce_of(pending)] = "pending"
+    return {sent.nonce: settled.get(sent.nonce, "unconfirmed") for sent in SENT.get(records) or []}
 
 
 class RecordedLink(Link):
@@ -60,7 +58,7 @@ class RecordedLink(Link):
         super().__init__(address, token, attempts=attempts)
         self._store, self._clock = store, clock
         self._made: list[Exchange] = []
-        self._answers: list[tuple[bytes, str]] = []
+        self._answers: dict[bytes, str] = {}
 
     def call(self, method: str, path: str, body: bytes | None = None, headers: Any = None) -> bytes:
         cause: Cause | None = Cause.UNAVAILABLE
@@ -75,7 +73,7 @@ class RecordedLink(Link):
             self._made.append(Exchange(self._clock(), method, path, len(body or b""), cause))
             # A report that got no answer may still have arrived.
             if body and path == "/v1/reports" and cause is not Cause.UNAVAILABLE:
-                self._answers.append((body, str(cause or "acknowledged")))
+                self._answers[_nonce_of(body)] = str(cause or "acknowledged")
 
     def close(self) -> None:
         super().close()
@@ -85,11 +83,9 @@ class RecordedLink(Link):
                 self._keep_answers(records)
 
     def _keep_answers(self, records: Records) -> None:
-        known = outcomes(records)
-        for report, answer in self._answers:
-            known |= {beginning: answer for beginning in known if _holds(report, beginning)}
+        known = outcomes(records) | self._answers
         _OUTCOMES.put(records, {key: told for key, told in known.items() if told != "pending"})
 
 
-def _holds(report: bytes, beginning: bytes) -> bool:
-    return REPORT.decode(report).vector[: len(beginning)] == beginning
+def _nonce_of(report: bytes) -> bytes:
+    return REPORT.decode(report).ticket.nonce
