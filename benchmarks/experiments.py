@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from hushrec import HushrecError, read_ratings
 from hushrec.cli.output import print_table
 from hushrec.errors import InputError
-from hushrec.evaluation.charts import Chart, require_report_extra
+from hushrec.evaluation.reports.charts import Chart, require_report_extra
 
 EXPERIMENTS = {
     "rank": quality.rank,

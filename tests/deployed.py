@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from support import STARS, planted_ratings
 
 from hushrec import Device
+from hushrec.protocol.device.reports import Policy
 from hushrec.protocol.ledger import Budget
-from hushrec.protocol.participant import Policy
 from hushrec.service.local import LocalDeployment
 
 RATINGS = planted_ratings(users=4, items=12)

@@ -3,7 +3,7 @@
 import math
 from statistics import fmean
 
-from hushrec.models.neighbourhood import SIMILARITIES
+from hushrec.models.neighbours.neighbourhood import SIMILARITIES
 
 MEASURES = [{"similarity": name} for name in SIMILARITIES] + [
     {"similarity": "kappa", "weighted": False}

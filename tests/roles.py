@@ -9,15 +9,15 @@ from support import FIXTURES, planted_ratings
 
 from hushrec.crypto import threshold_paillier
 from hushrec.protocol.accounting import mu_of
+from hushrec.protocol.device.reports import Task, new_credential
 from hushrec.protocol.helper import Helper
 from hushrec.protocol.messages import REPORT
-from hushrec.protocol.participant import Task, new_credential
-from hushrec.protocol.planning import Order, draw_plan
-from hushrec.protocol.recommender import Recommender
+from hushrec.protocol.recommender.planning import Order, draw_plan
+from hushrec.protocol.recommender.rounds import Recommender
+from hushrec.protocol.recommender.training import Pace
 from hushrec.protocol.store import MemoryStore
 from hushrec.protocol.sums.base import DealtKey, Sharing
 from hushrec.protocol.sums.registry import sum_named
-from hushrec.protocol.training import Pace
 
 MU = mu_of(10)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from hushrec import Ratings
-from hushrec.evaluation.charts import Chart
+from hushrec.evaluation.reports.charts import Chart
 
 KEY_BITS = 2048
 

@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 
 from hushrec import FactorsEM
-from hushrec.crypto.paillier import EncryptedVector, PrivateKey, PublicKey
-from hushrec.crypto.primes import safe_primes
+from hushrec.crypto.paillier.keys import EncryptedVector, PrivateKey, PublicKey
+from hushrec.crypto.paillier.primes import safe_primes
 from hushrec.crypto.threshold_paillier import deal
 from hushrec.crypto.totals import Total
-from hushrec.evaluation.charts import Chart, Series
+from hushrec.evaluation.reports.charts import Chart, Series
 from hushrec.models.learner import Figures
 from published import KEY_BITS, Charts, Setup, timed
 

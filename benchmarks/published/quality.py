@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 
 from hushrec import Factors, FactorsEM, Model, Ratings, UserKNN, simulate
-from hushrec.evaluation.charts import Chart, Series
 from hushrec.evaluation.metrics import Errors, errors_of
-from hushrec.models.neighbourhood import SIMILARITIES
+from hushrec.evaluation.reports.charts import Chart, Series
+from hushrec.models.neighbours.neighbourhood import SIMILARITIES
 from published import Charts, Setup, timed
 
 RANKS = [2, 3, 4, 5, 6, 7]

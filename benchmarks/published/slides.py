@@ -3,14 +3,14 @@
 import numpy as np
 
 from hushrec import Catalogue, Factors, Ratings
-from hushrec.crypto.paillier import PrivateKey
-from hushrec.evaluation.charts import Chart, Series
-from hushrec.evaluation.partner_pair import Pair, compare_similarities, plain_twin
-from hushrec.evaluation.sweeps import nested_samples, only
+from hushrec.crypto.paillier.keys import PrivateKey
+from hushrec.evaluation.partner.pair import Pair, compare_similarities, plain_twin
+from hushrec.evaluation.reports.charts import Chart, Series
+from hushrec.evaluation.reports.sweeps import nested_samples, only
 from hushrec.partner.advice import NeighbourAdvisor
-from hushrec.partner.asking import Zeros
 from hushrec.partner.company import Company
 from hushrec.partner.schemes import DEFAULT_NEIGHBOURS, SCHEMES, TASTES
+from hushrec.partner.similarity.asking import Zeros
 from published import KEY_BITS, Charts, Setup, timed
 
 MOST_TIMED_USERS = 1000

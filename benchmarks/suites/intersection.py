@@ -13,7 +13,7 @@ import polars as pl
 from harness import Bench, Row, seconds
 
 from hushrec import read_ratings
-from hushrec.evaluation.partner_pair import Pair
+from hushrec.evaluation.partner.pair import Pair
 from hushrec.partner.company import Company
 from hushrec.service.local import free_address
 

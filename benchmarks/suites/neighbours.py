@@ -15,10 +15,10 @@ from threadpoolctl import threadpool_limits
 
 from hushrec.data.ratings import Ratings
 from hushrec.data.reading import read_split
-from hushrec.evaluation.simulation import simulate
+from hushrec.evaluation.simulation.run import simulate
 from hushrec.models.item_knn import ItemKNN
-from hushrec.models.jukebox import Jukebox
 from hushrec.models.learner import Learner
+from hushrec.models.neighbours.jukebox import Jukebox
 from hushrec.models.user_knn import UserKNN
 
 # Per data set: the methods to compare with Surprise, and the n of every n-th row that it predicts.

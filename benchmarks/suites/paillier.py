@@ -9,11 +9,11 @@ from harness import Bench, Row, seconds
 from scipy import sparse
 
 import hushrec
-from hushrec.crypto.paillier import EncryptedVector, PrivateKey
-from hushrec.crypto.primes import safe_primes
+from hushrec.crypto.paillier.keys import EncryptedVector, PrivateKey
+from hushrec.crypto.paillier.primes import safe_primes
 from hushrec.crypto.products import dot
 from hushrec.crypto.threshold_paillier import deal
-from hushrec.protocol.participant import new_credential
+from hushrec.protocol.device.reports import new_credential
 from hushrec.protocol.sums.base import Sharing
 from hushrec.protocol.sums.paillier import PaillierSum
 

@@ -8,13 +8,13 @@ import numpy as np
 from harness import Bench, Row, seconds
 
 from hushrec import Catalogue, Ratings, read_ratings
-from hushrec.crypto.paillier import PrivateKey
+from hushrec.crypto.paillier.keys import PrivateKey
 from hushrec.data.catalogue import Ids
 from hushrec.evaluation.partner import evaluate_partnership
-from hushrec.evaluation.partner_pair import Pair, pooled
+from hushrec.evaluation.partner.pair import Pair, pooled
 from hushrec.partner.advice import NeighbourAdvisor
-from hushrec.partner.asking import Zeros
 from hushrec.partner.company import Company
+from hushrec.partner.similarity.asking import Zeros
 
 BITS = 2048
 CPU = time.process_time

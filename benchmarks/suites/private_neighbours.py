@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 from harness import Bench, Row
 
-from hushrec.crypto.paillier import PrivateKey
+from hushrec.crypto.paillier.keys import PrivateKey
 from hushrec.data.profiles import Floats, Profiles
 from hushrec.data.ratings import Ratings
 from hushrec.data.reading import read_split
 from hushrec.models.item_knn import ItemKNN
 from hushrec.models.model import Model
-from hushrec.models.outline import Outline
+from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.models.user_knn import UserKNN
-from hushrec.protocol.item_based import ItemBased
-from hushrec.protocol.queries import Ballot
-from hushrec.protocol.user_based import UserBased
+from hushrec.protocol.neighbours.item_based import ItemBased
+from hushrec.protocol.neighbours.queries import Ballot
+from hushrec.protocol.neighbours.user_based import UserBased
 
 BITS = 2048
 PEERS = 8
@@ -41,7 +41,7 @@ def _user_based(train: Ratings, key: PrivateKey) -> Iterator[Row]:
     chosen = np.argsort(people.counts)[np.linspace(0, len(people) - 1, PEERS).astype(int)]
     own, peers = people.take([0]), [people.take([peer]) for peer in chosen]
     twin = UserKNN().fit(replace(train, profiles=people.take(chosen)))
-    protocol = UserBased(Outline.of(twin), BITS)
+    protocol = UserBased(PublicPart.of(twin), BITS)
 
     def compare(peer: Profiles) -> bytes:
         return protocol.compare(protocol.read_profile(query, public), peer)
@@ -74,7 +74,7 @@ def _user_based(train: Ratings, key: PrivateKey) -> Iterator[Row]:
 
 def _item_based(bench: Bench, train: Ratings, key: PrivateKey) -> Iterator[Row]:
     model, own = ItemKNN(neighbours=20).fit(train), train.profiles.take([0])
-    protocol, items = ItemBased(Outline.of(model), BITS), np.arange(len(train.catalogue))
+    protocol, items = ItemBased(PublicPart.of(model), BITS), np.arange(len(train.catalogue))
 
     def score() -> Any:
         return protocol.score(model, protocol.read_profile(query, key.public), items)
@@ -105,7 +105,7 @@ def _difference(twin: Model[Any], own: Profiles, totals: Floats) -> float:
     items = np.arange(own.item_count)
     private, plain = (
         model.estimates(own, np.zeros_like(items), items).values
-        for model in (Outline.of(twin).answered(totals), twin)
+        for model in (PublicPart.of(twin).answered(totals), twin)
     )
     return float(np.abs(private - plain).max())
 

@@ -15,10 +15,10 @@ from harness import Bench, Row, seconds
 
 import hushrec
 from hushrec.data.generated import long_tail_ratings
-from hushrec.device.link import Link
 from hushrec.device.reporting import fetch_task
+from hushrec.io.link import Link
+from hushrec.protocol.device.reports import Policy, new_credential
 from hushrec.protocol.messages import REPORT
-from hushrec.protocol.participant import Policy, new_credential
 from hushrec.service.local import LocalDeployment
 
 CONNECTIONS = 64

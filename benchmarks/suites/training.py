@@ -20,8 +20,8 @@ from hushrec.data.generated import long_tail_ratings
 from hushrec.models.sums import Step, Terms
 from hushrec.protocol.accounting import DEFAULT_EPSILON, mu_of
 from hushrec.protocol.clipping import clip
+from hushrec.protocol.device.reports import new_credential
 from hushrec.protocol.helper import Helper
-from hushrec.protocol.intake import TOTALS
 from hushrec.protocol.messages import (
     NONCE_BYTES,
     RELEASE,
@@ -31,13 +31,13 @@ from hushrec.protocol.messages import (
     Report,
     Ticket,
 )
-from hushrec.protocol.participant import new_credential
-from hushrec.protocol.planning import Order, draw_plan
-from hushrec.protocol.recommender import Recommender
+from hushrec.protocol.recommender.intake import TOTALS
+from hushrec.protocol.recommender.planning import Order, draw_plan
+from hushrec.protocol.recommender.rounds import Recommender
+from hushrec.protocol.recommender.training import Pace
 from hushrec.protocol.store import MemoryStore
 from hushrec.protocol.sums.base import Sharing
 from hushrec.protocol.sums.masks import MaskedSum
-from hushrec.protocol.training import Pace
 
 DEVICES, VALUES = 100, 100_000
 THESIS_CASE = 10_000, 10_000, 1_000_000

@@ -16,38 +16,38 @@ if TYPE_CHECKING:
     from hushrec.evaluation.comparison import compare as compare
     from hushrec.evaluation.metrics import Evaluation as Evaluation
     from hushrec.evaluation.metrics import evaluate as evaluate
-    from hushrec.evaluation.simulation import simulate as simulate
+    from hushrec.evaluation.simulation.run import simulate as simulate
     from hushrec.evaluation.trial import Trial as Trial
     from hushrec.evaluation.trial import Watcher as Watcher
-    from hushrec.models.factors import Factors as Factors
-    from hushrec.models.factors_em import FactorsEM as FactorsEM
+    from hushrec.models.factors.em import FactorsEM as FactorsEM
+    from hushrec.models.factors.learner import Factors as Factors
     from hushrec.models.item_knn import ItemKNN as ItemKNN
-    from hushrec.models.jukebox import Jukebox as Jukebox
     from hushrec.models.model import Model as Model
     from hushrec.models.model import Predictions as Predictions
     from hushrec.models.model import Recommendations as Recommendations
     from hushrec.models.model import load as load
+    from hushrec.models.neighbours.jukebox import Jukebox as Jukebox
     from hushrec.models.online import Online as Online
-    from hushrec.models.ranking import Ranking as Ranking
+    from hushrec.models.ranking.learner import Ranking as Ranking
     from hushrec.models.user_knn import UserKNN as UserKNN
     from hushrec.protocol.refusals import Refusal as Refusal
-    from hushrec.service.operator import Operator as Operator
+    from hushrec.service.recommender.operator import Operator as Operator
 
 # Each name is imported on first use, so that a device and the command line start quickly.
 _HOMES = {
     "Catalogue": "data.catalogue",
     "Device": "device.device",
     "Evaluation": "evaluation.metrics",
-    "Factors": "models.factors",
-    "FactorsEM": "models.factors_em",
+    "Factors": "models.factors.learner",
+    "FactorsEM": "models.factors.em",
     "HushrecError": "errors",
     "ItemKNN": "models.item_knn",
-    "Jukebox": "models.jukebox",
+    "Jukebox": "models.neighbours.jukebox",
     "Model": "models.model",
     "Online": "models.online",
-    "Operator": "service.operator",
+    "Operator": "service.recommender.operator",
     "Predictions": "models.model",
-    "Ranking": "models.ranking",
+    "Ranking": "models.ranking.learner",
     "Ratings": "data.ratings",
     "Recommendations": "models.model",
     "Refusal": "protocol.refusals",
@@ -62,7 +62,7 @@ _HOMES = {
     "read_catalogue": "data.reading",
     "read_ratings": "data.reading",
     "read_split": "data.reading",
-    "simulate": "evaluation.simulation",
+    "simulate": "evaluation.simulation.run",
 }
 
 

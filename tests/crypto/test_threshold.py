@@ -7,8 +7,11 @@ import pytest
 from gmpy2 import mpz
 from support import FIXTURES, example
 
-from hushrec.crypto import elgamal, paillier, threshold_elgamal, threshold_paillier
-from hushrec.crypto.primes import is_safe, safe_primes
+from hushrec.crypto import threshold_paillier
+from hushrec.crypto.elgamal import keys as elgamal
+from hushrec.crypto.elgamal import threshold as threshold_elgamal
+from hushrec.crypto.paillier import keys as paillier
+from hushrec.crypto.paillier.primes import is_safe, safe_primes
 from hushrec.crypto.sharing import TooFewSharesError, lagrange
 from hushrec.errors import FormatError, InputError, WrongKeyError
 from hushrec.formats import Format
@@ -144,7 +147,7 @@ def test_safe_primes_are_far_apart_and_report_progress():
 
 @pytest.mark.parametrize("scheme", [paillier, elgamal])
 def test_saved_ciphertexts_stay_readable_and_name_their_key(scheme):
-    saved = {part: b64decode(text) for part, text in SAVED[scheme.__name__.split(".")[-1]].items()}
+    saved = {part: b64decode(text) for part, text in SAVED[scheme.__name__.split(".")[2]].items()}
     key, read = (
         scheme.PrivateKey.from_secret_bytes(saved["private"]),
         scheme.EncryptedVector.from_bytes,
@@ -162,7 +165,7 @@ def test_saved_ciphertexts_stay_readable_and_name_their_key(scheme):
 
 @pytest.mark.parametrize("scheme", [threshold_paillier, threshold_elgamal])
 def test_saved_shares_stay_readable(scheme):
-    saved = {part: b64decode(text) for part, text in SAVED[scheme.__name__.split(".")[-1]].items()}
+    saved = {part: b64decode(text) for part, text in SAVED[scheme.__name__.split(".")[2]].items()}
     holder = scheme.Holder.from_secret_bytes(saved["holder_1"])
     vector = scheme.EncryptedVector.from_bytes(saved["vector"], holder.key.public, 300)
     result = holder.key.combine(vector, {1: holder.share(vector), 2: saved["share_2"]})

@@ -21,24 +21,24 @@ from partners import Partners, halves
 from roles import World
 from support import STARS, planted_ratings
 
-from hushrec.crypto.paillier import PrivateKey
+from hushrec.crypto.paillier.keys import PrivateKey
 from hushrec.data.catalogue import Catalogue
 from hushrec.errors import HushrecError
 from hushrec.formats import Format
 from hushrec.models.learner import State
 from hushrec.models.model import model_from_bytes
-from hushrec.models.outline import Outline
+from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.models.registry import LEARNERS, learner_named
 from hushrec.partner.company import Company
+from hushrec.protocol.device.reports import Policy, Task, vet_plan
 from hushrec.protocol.messages import RELEASE, REPORT, SEAL_CHECK, SealCheck
-from hushrec.protocol.participant import Policy, Task, vet_plan
+from hushrec.protocol.neighbours.queries import RESULT
+from hushrec.protocol.neighbours.querying import Member
+from hushrec.protocol.neighbours.relay import Relay
 from hushrec.protocol.plan import read_plan
-from hushrec.protocol.queries import RESULT
-from hushrec.protocol.querying import Member
-from hushrec.protocol.relay import Relay
+from hushrec.protocol.recommender.versions import publish
 from hushrec.protocol.store import MemoryStore
 from hushrec.protocol.sums.registry import SUMS
-from hushrec.protocol.versions import publish
 
 MEMORY_BYTES = 3 * 2**30
 CPU_SECONDS_EACH = 10
@@ -180,7 +180,7 @@ class WiredDesk:
 def query(name, key):
     ratings = planted_ratings(2, 3, density=1)
     model = learner_named(name, {}).fit(ratings)
-    outline, own, other = Outline.of(model), *(ratings.profiles.take([n]) for n in (0, 1))
+    outline, own, other = PublicPart.of(model), *(ratings.profiles.take([n]) for n in (0, 1))
     policy = Policy(min_cohort=1, allow_exact=True, query_key_bits=key.public.bits)
 
     def converse(wire):

@@ -5,10 +5,10 @@ from support import STARS, example, example_ratings, planted_ratings, ratings_fr
 
 from hushrec.data.scale import Scale
 from hushrec.errors import InputError
-from hushrec.evaluation.simulation import simulate
+from hushrec.evaluation.simulation.run import simulate
 from hushrec.models.item_knn import PAIRS, ItemKNN
 from hushrec.models.learner import Figures, Learner
-from hushrec.models.sums import Total
+from hushrec.models.sums import NoisySum
 
 TEA = example_ratings("tea_coffee")
 RATINGS = planted_ratings(110, 25, density=0.2)
@@ -58,7 +58,7 @@ def test_other_people_may_attend_each_round():
     cohorts = RATINGS.profiles.take(np.arange(5)), RATINGS.profiles
     for number, (step, cohort) in enumerate(zip(learner.steps(figures), cohorts, strict=True)):
         vector = learner.terms(figures, number, state, cohort).added(step)
-        state = learner.update(figures, number, state, Total.of(step, vector, len(cohort)))
+        state = learner.update(figures, number, state, NoisySum.of(step, vector, len(cohort)))
     model = learner.model(figures, RATINGS.catalogue, learner.parameters(figures, state))
     np.testing.assert_allclose(all_similarities(model), all_similarities(learner.fit(RATINGS)))
 

@@ -8,7 +8,7 @@ from support import planted_ratings, ratings_from
 from hushrec.errors import InputError
 from hushrec.models import online as module
 from hushrec.models.item_knn import ItemKNN
-from hushrec.models.neighbourhood import PREDICTORS
+from hushrec.models.neighbours.neighbourhood import PREDICTORS
 from hushrec.models.online import Online
 from hushrec.models.user_knn import UserKNN
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from support import STARS, example, example_ratings, planted_ratings, ratings_from
 
-from hushrec.models.features import Levels
-from hushrec.models.jukebox import Jukebox
 from hushrec.models.learner import Learner
+from hushrec.models.neighbours.features import Levels
+from hushrec.models.neighbours.jukebox import Jukebox
 from hushrec.models.user_knn import UserKNN
 
 TEA = example_ratings("tea_coffee")

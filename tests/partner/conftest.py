@@ -1,7 +1,7 @@
 import pytest
 from partners import halves
 
-from hushrec.crypto.paillier import PrivateKey
+from hushrec.crypto.paillier.keys import PrivateKey
 from hushrec.partner.company import Company
 
 

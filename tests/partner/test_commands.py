@@ -12,13 +12,13 @@ from partners import halves
 from support import FIXTURES, write_csv
 
 from hushrec import HushrecError, Refusal
-from hushrec.data.customers import read_customers
+from hushrec.data.reading.customers import read_customers
 from hushrec.data.writing import write_table
 from hushrec.partner import messages as m
 from hushrec.partner.schemes import SCHEMES, SchemeName
 from hushrec.service.local import free_address
-from hushrec.service.partner_client import connected
-from hushrec.service.partner_folder import PartnerFolder
+from hushrec.service.partner.client import connected
+from hushrec.service.partner.folder import PartnerFolder
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import pytest
 
-from hushrec.protocol import recommender
+from hushrec.protocol.recommender import rounds as recommender
 
 
 @pytest.fixture

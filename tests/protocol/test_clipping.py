@@ -10,7 +10,7 @@ from hushrec.data.profiles import Profiles
 from hushrec.errors import FormatError
 from hushrec.models.sums import Step, Terms
 from hushrec.protocol.clipping import clip
-from hushrec.protocol.participant import Task
+from hushrec.protocol.device.reports import Task
 from hushrec.protocol.plan import Turn
 
 ROUND = replace(World().plan, steps=(Step(rows=5, width=2, tail=2, share=1),)).rounds()[0]

@@ -3,12 +3,12 @@ import pytest
 from msgspec.structs import replace
 from roles import MU, World, with_random_vector
 
-from hushrec.protocol import versions
 from hushrec.protocol.helper import Helper
 from hushrec.protocol.ledger import DAY, Budget, Ledger
 from hushrec.protocol.messages import Release, Ticket
 from hushrec.protocol.plan import Round, Turn
-from hushrec.protocol.recommender import Recommender, spending
+from hushrec.protocol.recommender import versions
+from hushrec.protocol.recommender.rounds import Recommender, spending
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import MemoryStore
 

@@ -15,15 +15,16 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from msgspec.structs import replace
 from roles import MU, World
 
-from hushrec.protocol import helper, recommender
+from hushrec.protocol import helper
 from hushrec.protocol.clipping import clip
+from hushrec.protocol.device.reports import new_credential
 from hushrec.protocol.helper import Helper
 from hushrec.protocol.ledger import Budget, Ledger
 from hushrec.protocol.messages import REPORT, Ticket
-from hushrec.protocol.participant import new_credential
 from hushrec.protocol.plan import ROUNDING
-from hushrec.protocol.planning import draw_plan
-from hushrec.protocol.recommender import Recommender
+from hushrec.protocol.recommender import rounds as recommender
+from hushrec.protocol.recommender.planning import draw_plan
+from hushrec.protocol.recommender.rounds import Recommender
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import MemoryStore
 

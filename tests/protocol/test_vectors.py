@@ -18,8 +18,8 @@ from msgspec.msgpack import decode, encode
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Profiles
 from hushrec.models.model import model_from_bytes
+from hushrec.protocol.device.reports import Credential, Task
 from hushrec.protocol.messages import REPORT
-from hushrec.protocol.participant import Credential, Task
 from hushrec.protocol.plan import read_plan
 from hushrec.protocol.publishing import MODEL, NOTICE, ROUND_STATE
 from hushrec.protocol.refusals import Refusal

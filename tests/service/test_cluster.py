@@ -14,13 +14,13 @@ from support import planted_ratings, write_csv
 import hushrec
 from hushrec.cores import WorkersError
 from hushrec.errors import InputError
-from hushrec.evaluation.batches import Partition
+from hushrec.evaluation.simulation.batches import Partition
 from hushrec.evaluation.trial import Watcher
 from hushrec.protocol.helper import Helper
+from hushrec.protocol.recommender.versions import current_model
 from hushrec.protocol.store import MemoryStore
 from hushrec.protocol.sums import masks
 from hushrec.protocol.sums.base import Sharing
-from hushrec.protocol.versions import current_model
 from hushrec.service import cluster
 from hushrec.service.local import LocalDeployment, free_address
 
@@ -119,7 +119,7 @@ def test_the_command_takes_a_cluster(dask, cli, tmp_path):
 def test_openers_give_the_same_sums_from_a_cluster(dask, monkeypatch, name):
     monkeypatch.setattr(masks, "_SEALS_PER_JOB", (1, 100))
     monkeypatch.setattr(masks, "_MASK_BYTES_PER_JOB", (1, 10**6))
-    monkeypatch.setattr("hushrec.crypto.groups._MULTIPLES_PER_JOB", (1, 100))
+    monkeypatch.setattr("hushrec.crypto.elgamal.groups._MULTIPLES_PER_JOB", (1, 100))
     settings = {"model": "ranking", "settings": {"rank": 1, "rounds": 1}, "mu": None}
     items = 150 if "paillier" in name else 8
     world, twin = (World(sum, devices=4, items=items, **settings) for sum in (name, "plain"))

@@ -14,11 +14,11 @@ from msgspec.structs import replace
 from roles import with_random_vector
 
 import hushrec
-from hushrec.device.link import Link
 from hushrec.device.reporting import PENDING
-from hushrec.protocol import versions
+from hushrec.io.link import Link
 from hushrec.protocol.messages import RELEASE, REPORT, Ticket
-from hushrec.protocol.recommender import Recommender
+from hushrec.protocol.recommender import versions
+from hushrec.protocol.recommender.rounds import Recommender
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.service.database import SqlStore
 from hushrec.service.folders import RecommenderFolder
@@ -40,7 +40,7 @@ def crashing(*arguments, **keywords):
 setattr(owner, name, crashing)
 main()
 """
-RECOMMENDER = "hushrec.protocol.recommender:Recommender"
+RECOMMENDER = "hushrec.protocol.recommender.rounds:Recommender"
 
 
 @pytest.fixture(scope="module")
@@ -96,12 +96,12 @@ def withheld(device, monkeypatch):
 @pytest.mark.parametrize(
     ("role", "owner", "call", "when"),
     [
-        ("recommender", "hushrec.protocol.intake", "admit", "after"),
+        ("recommender", "hushrec.protocol.recommender.intake", "admit", "after"),
         ("recommender", RECOMMENDER, "accept", "after"),
         ("recommender", RECOMMENDER, "close", "after"),
         ("recommender", RECOMMENDER, "answered", "before"),
         ("recommender", RECOMMENDER, "finish", "before"),
-        ("recommender", "hushrec.protocol.versions", "publish", "after"),
+        ("recommender", "hushrec.protocol.recommender.versions", "publish", "after"),
         ("helper", "hushrec.protocol.sums.masks:MaskOpener", "answer", "after"),
         ("helper", "hushrec.protocol.helper:Helper", "release", "after"),
     ],

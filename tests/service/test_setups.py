@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from roles import dealt
 
 import hushrec
-from hushrec.device.deployment import Address, Deployment, document_bytes, read_document
-from hushrec.device.link import Link
 from hushrec.errors import InputError
+from hushrec.io.documents import document_bytes, read_document
+from hushrec.io.link import Link
+from hushrec.protocol.deployment import Address, Deployment
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.sums.base import Sharing
 from hushrec.protocol.sums.paillier import ThresholdPaillierSum

@@ -8,9 +8,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from roles import World
 
-from hushrec.device.store import FileStore
 from hushrec.errors import FormatError, HushrecError, InputError
-from hushrec.protocol import versions
+from hushrec.io.sqlite import FileStore
+from hushrec.protocol.recommender import versions
 from hushrec.protocol.store import MemoryStore
 from hushrec.service.database import RECORDS, SqlStore
 

@@ -18,14 +18,14 @@ from deployed import RATINGS, enrolled, finish, running, start
 from partners import Partners, halves
 from support import FIXTURES
 
-from hushrec.device.deployment import Address
-from hushrec.device.link import Link
+from hushrec.io.link import Link
 from hushrec.models.registry import LEARNERS, learner_named
 from hushrec.partner.company import Company
+from hushrec.protocol.deployment import Address
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.sums.base import Sharing
 from hushrec.service import setup
-from hushrec.service.partner_folder import PartnerFolder
+from hushrec.service.partner.folder import PartnerFolder
 
 
 def models(root):

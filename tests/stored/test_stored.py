@@ -11,17 +11,17 @@ from support import FIXTURES
 import hushrec
 from hushrec.device.keyholder import SHARE
 from hushrec.device.reporting import PENDING
-from hushrec.device.store import FileStore
+from hushrec.io.sqlite import FileStore
 from hushrec.partner.company import Company
-from hushrec.protocol import versions
+from hushrec.protocol.device.reports import Task, new_credential
 from hushrec.protocol.helper import Helper
 from hushrec.protocol.messages import REPORT
-from hushrec.protocol.participant import Task, new_credential
-from hushrec.service import enrolment, stock
-from hushrec.service.conductor import Conductor
+from hushrec.protocol.recommender import versions
 from hushrec.service.database import SqlStore
 from hushrec.service.folders import HelperFolder, RecommenderFolder
-from hushrec.service.partner_folder import PartnerFolder
+from hushrec.service.partner.folder import PartnerFolder
+from hushrec.service.recommender import enrolment, items
+from hushrec.service.recommender.scheduler import Scheduler
 
 
 @pytest.fixture(params=sorted((FIXTURES / "stored").glob("*.zip")), ids=lambda path: path.stem)
@@ -58,8 +58,8 @@ def test_servers_finish_the_round_that_they_were_in(expected, tmp_path):
         RecommenderFolder.read(tmp_path / "recommender"),
         helper_in(tmp_path / "helper"),
     )
-    conductor = Conductor(folder, SqlStore(folder.config.database_in(tmp_path / "recommender")))
-    recommender = conductor.recommender
+    scheduler = Scheduler(folder, SqlStore(folder.config.database_in(tmp_path / "recommender")))
+    recommender = scheduler.recommender
     with FileStore(tmp_path / "u1" / "device.db").snapshot() as records:
         pending = PENDING.get(records)
     task = Task(*recommender.open_round(), recommender.sum)
@@ -71,11 +71,11 @@ def test_servers_finish_the_round_that_they_were_in(expected, tmp_path):
     recommender.advance(lambda: 0, lambda _, release: helper.release(release))
     [past] = recommender.training().history
     assert (past.cohort, past.discarded) == (3, None)
-    quote = conductor.quote(hushrec.Operator(tmp_path / "recommender").request())
+    quote = scheduler.quote(hushrec.Operator(tmp_path / "recommender").request())
     assert quote.model == "factors"
-    with conductor.store.transaction() as records:
+    with scheduler.store.transaction() as records:
         assert versions.current_model(records).catalogue.ids == RATINGS.catalogue.ids
-        assert stock.withdrawn(records) == ["i2"]
+        assert items.withdrawn(records) == ["i2"]
         assert enrolment.grant(records, "u0", 0).items == 100
         assert sorted(enrolment.revoke(records, RATINGS.users)) == list(RATINGS.users)
 

@@ -39,7 +39,7 @@ def demo(
 ) -> None:
     """Train privately, and follow one person through it."""
     from hushrec.data.generated import music_ratings
-    from hushrec.evaluation.simulation import simulate
+    from hushrec.evaluation.simulation.run import simulate
 
     ratings = reading.read(file) if file else music_ratings()
     describe(ratings)

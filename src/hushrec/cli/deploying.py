@@ -24,7 +24,7 @@ from hushrec.cli.output import say, watching
 from hushrec.errors import HushrecError, InputError
 
 if TYPE_CHECKING:
-    from hushrec.device.deployment import Address
+    from hushrec.protocol.deployment import Address
 
 init = command_group("Make a role's keys and files.")
 serve = command_group("Run a server.")
@@ -42,7 +42,7 @@ OwnCluster = Annotated[
 
 
 def _address(url: str, ca: Path | None) -> "Address":
-    from hushrec.device.deployment import Address
+    from hushrec.protocol.deployment import Address
 
     return Address(url=url, ca=ca.read_text(encoding="latin-1") if ca else None)
 
@@ -146,9 +146,9 @@ def init_deployment(
 ) -> None:
     """Step 3: write the file that ships with the app."""
     from hushrec.data.scale import Scale
-    from hushrec.device.deployment import read_document
+    from hushrec.io.documents import read_document
+    from hushrec.protocol.device.reports import Policy
     from hushrec.protocol.ledger import Budget
-    from hushrec.protocol.participant import Policy
     from hushrec.service import folders, setup
 
     if (scale is None) != (kind == "plays"):
@@ -207,7 +207,7 @@ def serve_recommender(folder: Folder, *, listen: Listen) -> None:
     from hushrec.service.database import SqlStore
     from hushrec.service.folders import RecommenderFolder
     from hushrec.service.listening import Listening
-    from hushrec.service.recommender_app import recommender_app
+    from hushrec.service.recommender.app import recommender_app
 
     start_serving()
     listening, own = Listening(**asdict(listen)), RecommenderFolder.read(folder)
@@ -225,7 +225,7 @@ def serve_helper(folder: Folder, cluster: OwnCluster = None, *, listen: Listen) 
     from hushrec.service.cluster import workers_at
     from hushrec.service.database import SqlStore
     from hushrec.service.folders import HelperFolder
-    from hushrec.service.helper_app import helper_app
+    from hushrec.service.helper.app import helper_app
     from hushrec.service.listening import Listening
 
     start_serving()
@@ -245,7 +245,7 @@ def serve_keyholder(
     import time
 
     from hushrec.device.keyholder import SHARE, KeyHolder
-    from hushrec.device.store import FileStore
+    from hushrec.io.sqlite import FileStore
     from hushrec.service.cluster import workers_at
 
     start_serving()

@@ -12,7 +12,7 @@ from hushrec.errors import InputError
 
 if TYPE_CHECKING:
     from hushrec.device.device import Device
-    from hushrec.protocol.queries import Progress
+    from hushrec.protocol.neighbours.queries import Progress
 
 app = command_group("Act as one person's device.")
 
@@ -68,7 +68,7 @@ def import_ratings(
 ) -> None:
     """Store the ratings in a file. Nothing is sent."""
     from hushrec.data.reading import read_profile
-    from hushrec.data.table import counted
+    from hushrec.data.reading.table import counted
 
     with _open(folder) as device:
         scale = device.deployment.policy.scale

@@ -6,14 +6,15 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from hushrec.cli import audit, comparing, demo, deploying, device, operating, pages, partner, trying
+from hushrec.cli import audit, comparing, demo, deploying, device, evaluating, operating, pages
 from hushrec.cli.options import command_group
 from hushrec.cli.output import note
+from hushrec.cli.partner import commands as partner
 from hushrec.errors import HushrecError
 
 app = command_group("Recommendations from ratings that no server sees.")
 app.add_typer(demo.app)
-app.add_typer(trying.app)
+app.add_typer(evaluating.app)
 app.add_typer(comparing.app)
 app.add_typer(audit.app)
 app.add_typer(deploying.init, name="init")

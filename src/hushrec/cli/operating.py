@@ -24,9 +24,9 @@ from hushrec.errors import InputError
 
 if TYPE_CHECKING:
     from hushrec.protocol.ledger import Budget
-    from hushrec.protocol.versions import Versions
-    from hushrec.service.api import Quote
-    from hushrec.service.operator import Operator
+    from hushrec.protocol.recommender.versions import Versions
+    from hushrec.service.recommender.api import Quote
+    from hushrec.service.recommender.operator import Operator
 
 app = command_group()
 items = command_group("Add and withdraw items.")
@@ -40,7 +40,7 @@ _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3_600, "d": 86_400}
 
 
 def _operator(folder: Path) -> "Operator":
-    from hushrec.service.operator import Operator
+    from hushrec.service.recommender.operator import Operator
 
     return Operator(folder)
 
@@ -113,7 +113,7 @@ def _seconds(text: str) -> float:
 
 
 def _show_quote(quote: "Quote", budget: "Budget") -> None:
-    from hushrec.protocol.foresight import duration
+    from hushrec.protocol.durations import duration
 
     privacy = "no limit: the sums are exact, and each device's owner must consent"
     if quote.epsilon:

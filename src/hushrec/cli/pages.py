@@ -48,7 +48,7 @@ def serve_demo(ratings: "Ratings", seed: int | None, browser: bool) -> None:
     from hushrec.service.local import require_server_extra
 
     require_server_extra()
-    from hushrec.evaluation.showcase import showcase
+    from hushrec.evaluation.simulation.showcase import showcase
     from hushrec.service.pages.jukebox_app import serving_jukebox
 
     with (

@@ -11,10 +11,10 @@ from gmpy2 import mpz
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from hushrec.crypto.encrypted import EncryptedVector
-from hushrec.crypto.halves import Halved, halve, horner, invert, multiply
-from hushrec.crypto.integers import product_of_powers
 from hushrec.crypto.packing import Layout, grid_bound, to_grid
+from hushrec.crypto.paillier.integers import product_of_powers
+from hushrec.crypto.paillier.multiplication import Halved, halve, horner, invert, multiply
+from hushrec.crypto.paillier.vectors import EncryptedVector
 from hushrec.errors import InputError
 
 _Row = list[tuple[int, int]]  # (column, weight), for the weights other than zero

@@ -14,8 +14,7 @@ import gmpy2
 from gmpy2 import mpz
 
 from hushrec.cores import THREADS, Workers
-from hushrec.crypto.encrypted import EncryptedVector
-from hushrec.crypto.integers import (
+from hushrec.crypto.paillier.integers import (
     as_bytes,
     join,
     on_all_cores,
@@ -24,8 +23,9 @@ from hushrec.crypto.integers import (
     random_unit,
     secret_powers,
 )
-from hushrec.crypto.paillier import DEFAULT_BITS, PrivateKey, PublicKey, check_key_bits
-from hushrec.crypto.primes import Progress, is_safe, safe_primes
+from hushrec.crypto.paillier.keys import DEFAULT_BITS, PrivateKey, PublicKey, check_key_bits
+from hushrec.crypto.paillier.primes import Progress, is_safe, safe_primes
+from hushrec.crypto.paillier.vectors import EncryptedVector
 from hushrec.crypto.sharing import (
     CHALLENGE_BITS,
     Combined,

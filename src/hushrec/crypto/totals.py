@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from hushrec.cores import THREADS, Workers
 from hushrec.crypto.common import RunningTotal
-from hushrec.crypto.encrypted import EncryptedVector
-from hushrec.crypto.integers import join, random_below, split
 from hushrec.crypto.packing import Layout, grid_bound, to_grid
-from hushrec.crypto.paillier import PrivateKey, PublicKey
+from hushrec.crypto.paillier.integers import join, random_below, split
+from hushrec.crypto.paillier.keys import PrivateKey, PublicKey
+from hushrec.crypto.paillier.vectors import EncryptedVector
 from hushrec.errors import FormatError
 from hushrec.formats import Format
 

@@ -13,19 +13,20 @@ import msgspec
 from hushrec.data.catalogue import Catalogue, Id, as_id
 from hushrec.data.files import FilePath
 from hushrec.data.scale import checked_value
-from hushrec.device.deployment import Deployment, read_document
 from hushrec.device.keyholder import SHARE, KeyHolder
-from hushrec.device.link import Link, bearer
-from hushrec.device.personal import PersonalServer
 from hushrec.device.reporting import CATALOGUE, PENDING, RATINGS, SENT, Reporter, Sent, ledger
-from hushrec.device.store import FileStore
 from hushrec.device.traffic import REQUESTS, RecordedLink, Traffic, outcomes
 from hushrec.errors import InputError
+from hushrec.io.documents import read_document
+from hushrec.io.link import Link, bearer
+from hushrec.io.sqlite import FileStore
 from hushrec.models.model import Recommendations
-from hushrec.models.outline import Outline
+from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.models.reasons import reasons
+from hushrec.protocol.deployment import Deployment
+from hushrec.protocol.device.personal import PersonalServer
+from hushrec.protocol.neighbours.queries import DEFAULT_WAIT, Progress, forget_queries
 from hushrec.protocol.publishing import Notice
-from hushrec.protocol.queries import DEFAULT_WAIT, Progress, forget_queries
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, shelf
 
@@ -277,7 +278,7 @@ class Device:
             return False
         with self._store.snapshot() as records:
             model = self._personal.model(records)
-        return isinstance(model, Outline) and model.learner.between == "person"
+        return isinstance(model, PublicPart) and model.learner.between == "person"
 
     def _neighbours(self, link: Link, consent: bool) -> "Neighbours":
         from hushrec.device.neighbours import Neighbours  # Paillier is slow to import.

@@ -5,9 +5,9 @@ from contextlib import closing
 import msgspec
 
 from hushrec.cores import THREADS, Workers
-from hushrec.device.deployment import Address, SumKeys
-from hushrec.device.link import Link
 from hushrec.formats import Format
+from hushrec.io.link import Link
+from hushrec.protocol.deployment import Address, SumKeys
 from hushrec.protocol.helper import Helper
 from hushrec.protocol.messages import ANSWER, RELEASE, Answer
 from hushrec.protocol.plan import read_plan

@@ -1,15 +1,15 @@
 """A device's neighbour queries, over HTTP."""
 
-from hushrec.crypto.paillier import PrivateKey
+from hushrec.crypto.paillier.keys import PrivateKey
 from hushrec.data.profiles import Profiles
-from hushrec.device.deployment import Deployment
-from hushrec.device.link import Link
-from hushrec.device.personal import PersonalServer
 from hushrec.device.reporting import RATINGS
 from hushrec.errors import HushrecError, InputError
-from hushrec.models.outline import Outline
-from hushrec.protocol.queries import MAX_PEERS, Progress
-from hushrec.protocol.querying import Member, is_passing
+from hushrec.io.link import Link
+from hushrec.models.neighbours.public_part import PublicPart
+from hushrec.protocol.deployment import Deployment
+from hushrec.protocol.device.personal import PersonalServer
+from hushrec.protocol.neighbours.queries import MAX_PEERS, Progress
+from hushrec.protocol.neighbours.querying import Member, is_passing
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Store
 
@@ -68,7 +68,7 @@ class Neighbours:
         with store.snapshot() as records:
             model, version = personal.model(records), personal.version(records) or 0
             ratings = RATINGS.get(records) or {}
-        if not isinstance(model, Outline):
+        if not isinstance(model, PublicPart):
             raise InputError(
                 f"this device holds the whole {model.learner.name} model, so there is nobody "
                 "to ask; use recommend"

@@ -8,11 +8,11 @@ import msgspec
 
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Profiles
-from hushrec.device.deployment import Deployment
-from hushrec.device.link import Link
+from hushrec.io.link import Link
+from hushrec.protocol.deployment import Deployment
+from hushrec.protocol.device.reports import Credential, Task, new_credential, vet_plan
 from hushrec.protocol.ledger import Ledger
 from hushrec.protocol.messages import REPORT
-from hushrec.protocol.participant import Credential, Task, new_credential, vet_plan
 from hushrec.protocol.plan import Round, Turn, catalogue_digest, read_plan
 from hushrec.protocol.publishing import ROUND_STATE
 from hushrec.protocol.refusals import Cause, Refusal, round_closed

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from hushrec.device.deployment import Address
-from hushrec.device.link import Link
 from hushrec.device.reporting import PENDING, SENT
+from hushrec.io.link import Link
+from hushrec.protocol.deployment import Address
 from hushrec.protocol.messages import REPORT
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, Store, shelf

@@ -15,15 +15,15 @@ from scipy.stats import rankdata
 from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.data.ratings import Ratings
 from hushrec.errors import InputError
-from hushrec.evaluation.simulation import simulate
+from hushrec.evaluation.simulation.run import simulate
 from hushrec.evaluation.trial import Watcher
 from hushrec.models.learner import Learner, check_setting
-from hushrec.models.sums import Total
+from hushrec.models.sums import NoisySum
+from hushrec.protocol.device.reports import Task, new_credential
 from hushrec.protocol.helper import Helper
-from hushrec.protocol.intake import bundle
 from hushrec.protocol.messages import Release
-from hushrec.protocol.participant import Task, new_credential
 from hushrec.protocol.plan import Turn
+from hushrec.protocol.recommender.intake import bundle
 from hushrec.protocol.store import MemoryStore
 from hushrec.protocol.sums.base import Sharing
 from hushrec.protocol.sums.masks import MaskedSum
@@ -122,7 +122,7 @@ def _attack(tasks: Sequence[Task], profiles: Profiles) -> Floats:
         tickets = [receipt.ticket for receipt in added.receipts.values()]
         answer = helper.release(Release(plan.encoded, round.turn, 0, tickets, b""))
         opened = masks.open(round, 0, bytes(added.total), b"", {1: answer})
-        return Total.of(round.step, opened.astype(float), len(tickets)).rows
+        return NoisySum.of(round.step, opened.astype(float), len(tickets)).rows
 
     rated = profiles.take([0]).items
     differences = (seen(t, 2 * n, 0) - seen(t, 2 * n + 1, 1) for n, t in enumerate(tasks))

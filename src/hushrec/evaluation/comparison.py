@@ -10,9 +10,9 @@ import numpy as np
 from hushrec.data.ratings import Ratings
 from hushrec.errors import HushrecError, InputError
 from hushrec.evaluation.baseline import baseline
-from hushrec.evaluation.conditions import Conditions
 from hushrec.evaluation.metrics import Evaluation, evaluate
-from hushrec.evaluation.simulation import simulate
+from hushrec.evaluation.simulation.conditions import Conditions
+from hushrec.evaluation.simulation.run import simulate
 from hushrec.evaluation.trial import Trial, Watcher
 from hushrec.models.learner import Figures, Learner, check_setting
 from hushrec.protocol.sums.registry import sum_named

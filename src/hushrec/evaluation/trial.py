@@ -11,7 +11,7 @@ from hushrec.data.files import FilePath
 from hushrec.data.ratings import Ratings, check_ratings
 from hushrec.errors import InputError
 from hushrec.models.model import Model, Predictions, Recommendations
-from hushrec.protocol.participant import Task
+from hushrec.protocol.device.reports import Task
 
 
 class Cost(msgspec.Struct, frozen=True, kw_only=True):

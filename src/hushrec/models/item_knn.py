@@ -12,13 +12,13 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.data.ratings import Ratings
 from hushrec.errors import InputError
-from hushrec.models.averages import Averages, Centre
-from hushrec.models.features import power_of_two
-from hushrec.models.item_means import close_means, exact_step, means_step, means_terms
-from hushrec.models.item_pairs import ItemPairs, pair_count
 from hushrec.models.learner import Figures, Shapes, State, check_setting
 from hushrec.models.model import Model
-from hushrec.models.neighbourhood import (
+from hushrec.models.neighbours.averages import Averages, Centre
+from hushrec.models.neighbours.features import power_of_two
+from hushrec.models.neighbours.item_means import close_means, exact_step, means_step, means_terms
+from hushrec.models.neighbours.item_pairs import ItemPairs, pair_count
+from hushrec.models.neighbours.neighbourhood import (
     VALUES_PER_BLOCK,
     Neighbourhood,
     NeighbourModel,
@@ -27,9 +27,9 @@ from hushrec.models.neighbourhood import (
     require,
     scale_of,
 )
-from hushrec.models.outline import Outline
-from hushrec.models.pairs import Shortlist, merit, pair_sums, rows_from
-from hushrec.models.sums import Step, Terms, Total
+from hushrec.models.neighbours.pairs import Shortlist, merit, pair_sums, rows_from
+from hushrec.models.neighbours.public_part import PublicPart
+from hushrec.models.sums import NoisySum, Step, Terms
 
 MEANS, PAIRS = range(2)
 
@@ -108,7 +108,7 @@ class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
         rows = pairs.number(ranked.items[first], ranked.items[second])
         return Terms(starts, rows, values, no_tail)
 
-    def update(self, figures: Figures, step: int, state: State, total: Total) -> State:
+    def update(self, figures: Figures, step: int, state: State, total: NoisySum) -> State:
         if step == MEANS:
             return close_means(scale_of(figures), total.rows, self.min_overlap or 1)
         return state | self.close_pairs(figures, state["counts"], total.rows)
@@ -157,8 +157,8 @@ class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
 
     def model(
         self, figures: Figures, catalogue: Catalogue, parameters: State
-    ) -> "ItemKNNModel | Outline":
-        kind = ItemKNNModel if "weights" in parameters else Outline
+    ) -> "ItemKNNModel | PublicPart":
+        kind = ItemKNNModel if "weights" in parameters else PublicPart
         return kind(self, figures, catalogue, parameters)
 
     def fit(

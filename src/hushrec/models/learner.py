@@ -12,7 +12,7 @@ from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.data.ratings import Ratings, check_ratings
 from hushrec.data.scale import Scale
 from hushrec.errors import InputError
-from hushrec.models.sums import Step, Terms, Total
+from hushrec.models.sums import NoisySum, Step, Terms
 
 if TYPE_CHECKING:
     from hushrec.models.model import Model
@@ -81,7 +81,7 @@ class Learner(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         """Each device's vector, from its own profile and the state alone; zeros if it is empty."""
         raise NotImplementedError
 
-    def update(self, figures: Figures, step: int, state: State, total: Total) -> State:
+    def update(self, figures: Figures, step: int, state: State, total: NoisySum) -> State:
         """The next state. Cohorts differ from step to step, so read `total` per member."""
         raise NotImplementedError
 
@@ -152,7 +152,7 @@ class Learner(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
         for number, step in enumerate(learner.steps(figures)):
             parts = spread(partial(added, number, step, state), learner.batches(step, profiles))
-            total = Total.of(step, sum(parts, np.zeros(step.length)), len(profiles))
+            total = NoisySum.of(step, sum(parts, np.zeros(step.length)), len(profiles))
             state = learner.update(figures, number, state, total)
             if learner.converged(state):
                 break

@@ -10,12 +10,12 @@ from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.data.ratings import Ratings
 from hushrec.data.scale import checked_value
 from hushrec.errors import InputError
-from hushrec.models.averages import Averages
 from hushrec.models.item_knn import ItemKNN
 from hushrec.models.learner import Figures
 from hushrec.models.model import Predictions
-from hushrec.models.neighbourhood import VALUES_PER_BLOCK, scale_of
-from hushrec.models.pairs import Shortlist, merit, pair_sums
+from hushrec.models.neighbours.averages import Averages
+from hushrec.models.neighbours.neighbourhood import VALUES_PER_BLOCK, scale_of
+from hushrec.models.neighbours.pairs import Shortlist, merit, pair_sums
 from hushrec.models.user_knn import UserKNN
 
 _MOST_SUMS = 2**29

@@ -11,12 +11,12 @@ from hushrec.errors import InputError
 from hushrec.models.learner import Learner
 
 LEARNERS = {
-    "factors": "hushrec.models.factors:Factors",
-    "ranking": "hushrec.models.ranking:Ranking",
-    "factors-em": "hushrec.models.factors_em:FactorsEM",
+    "factors": "hushrec.models.factors.learner:Factors",
+    "ranking": "hushrec.models.ranking.learner:Ranking",
+    "factors-em": "hushrec.models.factors.em:FactorsEM",
     "item-knn": "hushrec.models.item_knn:ItemKNN",
     "user-knn": "hushrec.models.user_knn:UserKNN",
-    "jukebox": "hushrec.models.jukebox:Jukebox",
+    "jukebox": "hushrec.models.neighbours.jukebox:Jukebox",
 }
 
 

@@ -58,7 +58,7 @@ class Terms:
 
 
 @dataclass(frozen=True, eq=False)
-class Total:
+class NoisySum:
     """The sum over `cohort` devices. Each value carries Gaussian noise of deviation `noise`."""
 
     rows: Floats
@@ -67,6 +67,6 @@ class Total:
     noise: float
 
     @classmethod
-    def of(cls, step: Step, vector: Floats, cohort: int, noise: float = 0.0) -> "Total":
+    def of(cls, step: Step, vector: Floats, cohort: int, noise: float = 0.0) -> "NoisySum":
         split = step.rows * step.width
         return cls(vector[:split].reshape(step.rows, step.width), vector[split:], cohort, noise)

@@ -14,20 +14,20 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.data.ratings import Ratings
 from hushrec.data.scale import Scale
-from hushrec.models.averages import Averages, Centre
-from hushrec.models.item_means import close_means, means_step, means_terms
 from hushrec.models.learner import Figures, Shapes, State
 from hushrec.models.model import Model
-from hushrec.models.neighbourhood import (
+from hushrec.models.neighbours.averages import Averages, Centre
+from hushrec.models.neighbours.item_means import close_means, means_step, means_terms
+from hushrec.models.neighbours.neighbourhood import (
     Neighbourhood,
     NeighbourModel,
     are_positions,
     require,
     scale_of,
 )
-from hushrec.models.outline import Outline
-from hushrec.models.pairs import merit, pair_sums
-from hushrec.models.sums import Step, Terms, Total
+from hushrec.models.neighbours.pairs import merit, pair_sums
+from hushrec.models.neighbours.public_part import PublicPart
+from hushrec.models.sums import NoisySum, Step, Terms
 
 
 class UserKNN(Neighbourhood, frozen=True, kw_only=True):
@@ -46,7 +46,7 @@ class UserKNN(Neighbourhood, frozen=True, kw_only=True):
     def terms(self, figures: Figures, step: int, state: State, profiles: Profiles) -> Terms:
         return means_terms(scale_of(figures), profiles)
 
-    def update(self, figures: Figures, step: int, state: State, total: Total) -> State:
+    def update(self, figures: Figures, step: int, state: State, total: NoisySum) -> State:
         return close_means(scale_of(figures), total.rows, self.min_overlap or 1)
 
     def peer_weights(self, scale: Scale, sums: Floats) -> Floats:
@@ -81,8 +81,8 @@ class UserKNN(Neighbourhood, frozen=True, kw_only=True):
 
     def model(
         self, figures: Figures, catalogue: Catalogue, parameters: State
-    ) -> "UserKNNModel | Outline":
-        build = Outline if "counts" in parameters else type(self).with_peers
+    ) -> "UserKNNModel | PublicPart":
+        build = PublicPart if "counts" in parameters else type(self).with_peers
         return build(self, figures, catalogue, parameters)
 
     def with_peers(self, figures: Figures, catalogue: Catalogue, peers: State) -> "UserKNNModel":

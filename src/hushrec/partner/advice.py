@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from hushrec.data.profiles import Floats, Positions, blocks
-from hushrec.models.factors import Factors
-from hushrec.models.factors_model import FactorModel
+from hushrec.models.factors.learner import Factors
+from hushrec.models.factors.model import FactorModel
 from hushrec.models.model import top
-from hushrec.partner import neighbours
 from hushrec.partner.company import Company
-from hushrec.partner.neighbours import Distances
 from hushrec.partner.schemes import Scheme
-from hushrec.partner.summaries import features_of
-from hushrec.partner.tastes import Informed, standardised
+from hushrec.partner.similarity import formulas
+from hushrec.partner.similarity.formulas import Distances
+from hushrec.partner.tastes.model import Informed, standardised
+from hushrec.partner.tastes.summaries import features_of
 
 Sources = NDArray[np.int8]
 
@@ -182,7 +182,7 @@ class NeighbourAdvisor(Advisor):
         return np.asarray(popularity * expit(margins * (_STEEPNESS / company.scale.span)))[None]
 
     def _of_one(self, person: int, items: Positions, ask: bool = True) -> tuple[Floats, Sources]:
-        at_b = neighbours.distances(self.company, person)
+        at_b = formulas.distances(self.company, person)
         place = int(self.places[person])
         if self.asking and ask and place >= 0 and len(self.shared) > 1:
             values, helped = self._together(self.asking, place, at_b, items)
@@ -199,20 +199,20 @@ class NeighbourAdvisor(Advisor):
         weights, shared = at_b.similarities, self.shared
         people = np.delete(np.arange(len(shared)), place)
         if asking.scheme.nearest:
-            people = neighbours.nearest(at_b.of(shared).similarities, asking.neighbours)
+            people = formulas.nearest(at_b.of(shared).similarities, asking.neighbours)
             if not len(people):
                 return self._local(weights, items), np.zeros(len(items), bool)
             weights = weights * np.isin(np.arange(len(weights)), shared[people])
         from_a = asking.partner(place, people, at_b.of(shared[people]), items)
         if asking.scheme.joint:
-            unshared = neighbours.sums(self.company, weights * (self.places[:-1] < 0), items)
-            return neighbours.means(from_a + unshared), from_a[1] > 0
+            unshared = formulas.sums(self.company, weights * (self.places[:-1] < 0), items)
+            return formulas.means(from_a + unshared), from_a[1] > 0
         share = asking.items_at_a / (asking.items_at_a + len(self.company.catalogue))
-        at_a = neighbours.means(from_a)
-        return neighbours.combined(at_a, self._local(weights, items), share), from_a[1] > 0
+        at_a = formulas.means(from_a)
+        return formulas.combined(at_a, self._local(weights, items), share), from_a[1] > 0
 
     def _local(self, weights: Floats, items: Positions) -> Floats:
-        return neighbours.means(neighbours.sums(self.company, weights, items))
+        return formulas.means(formulas.sums(self.company, weights, items))
 
     @cached_property
     def _averages(self) -> Floats:

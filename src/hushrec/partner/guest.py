@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hushrec.crypto.paillier import PrivateKey
+from hushrec.crypto.paillier.keys import PrivateKey
 from hushrec.data.profiles import Floats, Positions
 from hushrec.errors import InputError
 from hushrec.models.learner import check_setting
@@ -21,13 +21,13 @@ from hushrec.partner.advice import (
     Sources,
     TasteAdvisor,
 )
-from hushrec.partner.answering import Shared, require_left
-from hushrec.partner.asking import Asker
 from hushrec.partner.company import Company, digest_of
 from hushrec.partner.matching import RUNS, MatcherB, Progress, Roster
 from hushrec.partner.messages import Limits
 from hushrec.partner.records import log, used
 from hushrec.partner.schemes import DEFAULT_NEIGHBOURS, TASTES, Scheme, scheme_named
+from hushrec.partner.similarity.answering import Shared, require_left
+from hushrec.partner.similarity.asking import Asker
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Store, shelf
 

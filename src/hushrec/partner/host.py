@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from hushrec.errors import HushrecError, InputError
 from hushrec.partner import messages as m
-from hushrec.partner.answering import Answerer, Shared
 from hushrec.partner.company import Company
 from hushrec.partner.matching import RUNS, MatcherA
 from hushrec.partner.records import POLICY, Policy, log, use, used
 from hushrec.partner.schemes import TASTES
-from hushrec.partner.summaries import Basis, noisy
+from hushrec.partner.similarity.answering import Answerer, Shared
+from hushrec.partner.tastes.summaries import Basis, noisy
 from hushrec.protocol.accounting import mu_of
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Store, shelf

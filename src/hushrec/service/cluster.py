@@ -15,8 +15,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from hushrec.cores import THREADS, Arguments, Kept, Work, Workers, WorkersError, ahead, run_alone
-from hushrec.device.link import is_loopback
 from hushrec.errors import InputError
+from hushrec.io.link import is_loopback
 
 _PATIENCE_SECONDS = 10
 _LOOK_SECONDS = 1

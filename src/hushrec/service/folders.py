@@ -7,9 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from hushrec.device.deployment import Address, Deployment, Document, Key, SumKeys, read_document
 from hushrec.errors import InputError
 from hushrec.formats import Format
+from hushrec.io.documents import read_document
+from hushrec.protocol.deployment import Address, Deployment, Document, Key, SumKeys
 
 CONFIG = "config.toml"
 PUBLIC = "public.toml"

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import uvicorn
 from starlette.types import ASGIApp
 
-from hushrec.device.link import is_loopback
 from hushrec.errors import InputError
+from hushrec.io.link import is_loopback
 
 MAX_CONNECTIONS = 2_000
 

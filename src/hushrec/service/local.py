@@ -10,15 +10,16 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 
-from hushrec.device.deployment import Address, read_document
-from hushrec.device.link import Link
 from hushrec.errors import HushrecError, InputError
-from hushrec.protocol.participant import Policy
+from hushrec.io.documents import read_document
+from hushrec.io.link import Link
+from hushrec.protocol.deployment import Address
+from hushrec.protocol.device.reports import Policy
 from hushrec.protocol.refusals import Refusal
 from hushrec.protocol.sums.base import Sharing
 from hushrec.protocol.sums.registry import sum_named
 from hushrec.service import folders, setup
-from hushrec.service.operator import Operator
+from hushrec.service.recommender.operator import Operator
 
 _START_SECONDS = 120
 

@@ -4,17 +4,18 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from hushrec.crypto.paillier import check_key_bits
+from hushrec.crypto.paillier.keys import check_key_bits
 from hushrec.crypto.signing import Signer
 from hushrec.data.files import create_file
-from hushrec.device.deployment import Address, Deployment, SumKeys, document_bytes, read_document
 from hushrec.device.keyholder import SHARE, Share
-from hushrec.device.link import Link
 from hushrec.errors import InputError
+from hushrec.io.documents import document_bytes, read_document
+from hushrec.io.link import Link
 from hushrec.models.learner import check_setting
 from hushrec.models.registry import learner_named
 from hushrec.protocol.accounting import DEFAULT_EPSILON, mu_of
-from hushrec.protocol.participant import Policy
+from hushrec.protocol.deployment import Address, Deployment, SumKeys
+from hushrec.protocol.device.reports import Policy
 from hushrec.protocol.plan import MAX_COHORT
 from hushrec.protocol.sums.base import Sharing
 from hushrec.protocol.sums.registry import sum_named

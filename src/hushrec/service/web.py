@@ -18,8 +18,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from hushrec.device.link import BINARY, Problem, is_loopback
 from hushrec.errors import HushrecError
+from hushrec.io.link import BINARY, Problem, is_loopback
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Store
 from hushrec.service.folders import fingerprint

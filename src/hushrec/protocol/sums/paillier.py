@@ -5,11 +5,11 @@ from functools import partial
 
 from hushrec.crypto import threshold_paillier
 from hushrec.crypto.packing import Layout
-from hushrec.crypto.paillier import PrivateKey, PublicKey
+from hushrec.crypto.paillier.keys import PrivateKey, PublicKey
 from hushrec.crypto.totals import Blinding, Total, blind, open_blinded
-from hushrec.protocol import quotients
 from hushrec.protocol.clipping import Integers
 from hushrec.protocol.messages import Release
+from hushrec.protocol.neighbours import quotients
 from hushrec.protocol.plan import Round
 from hushrec.protocol.sums.base import DealtKey, Opener, Sharing
 from hushrec.protocol.sums.encrypted import ENVELOPE_BYTES, EncryptedSum, ThresholdSum

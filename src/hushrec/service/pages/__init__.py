@@ -8,7 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from hushrec.protocol.foresight import duration
+from hushrec.protocol.durations import duration
 
 
 def _moment(time: float) -> str:

@@ -7,9 +7,9 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 
 from hushrec.protocol.store import Records, shelf
-from hushrec.service.conductor import Conductor
 from hushrec.service.folders import RecommenderFolder, fingerprint, new_token
 from hushrec.service.pages.browser import page, read_form, see_other
+from hushrec.service.recommender.scheduler import Scheduler
 
 SIGN_IN_SECONDS = 12 * 3_600
 
@@ -17,10 +17,10 @@ _EXPIRIES = shelf("sign-ins", dict[bytes, float])
 
 
 def operator_page(
-    folder: RecommenderFolder, conductor: Conductor, refusals: Mapping[str, int]
+    folder: RecommenderFolder, scheduler: Scheduler, refusals: Mapping[str, int]
 ) -> APIRouter:
     router = APIRouter(include_in_schema=False)
-    store, operator, deployment = conductor.store, folder.config.operator, folder.deployment
+    store, operator, deployment = scheduler.store, folder.config.operator, folder.deployment
     # Cookies ignore ports, so two recommenders on one host need different names.
     cookie = f"hushrec-{deployment.recommender_key.hex()[:8]}"
 
@@ -30,7 +30,7 @@ def operator_page(
 
     def unexpired(records: Records) -> dict[bytes, float]:
         known = _EXPIRIES.get(records) or {}
-        return {each: until for each, until in known.items() if until > conductor.clock()}
+        return {each: until for each, until in known.items() if until > scheduler.clock()}
 
     def signed_in(request: Request) -> bool:
         with store.snapshot() as records:
@@ -40,8 +40,8 @@ def operator_page(
     def show(request: Request) -> Response:
         if not signed_in(request):
             return page("sign_in.html", wrong=False)
-        status = conductor.status(dict(refusals))
-        return page("operator.html", status=status, deployment=deployment, now=conductor.clock())
+        status = scheduler.status(dict(refusals))
+        return page("operator.html", status=status, deployment=deployment, now=scheduler.clock())
 
     @router.post("/operator")
     def sign(request: Request, form: Annotated[dict[str, str], Depends(read_form)]) -> Response:
@@ -55,7 +55,7 @@ def operator_page(
             return response
         if not hmac.compare_digest(fingerprint(form.get("token", "").strip()), operator):
             return page("sign_in.html", 403, wrong=True)
-        ticket, until = new_token(), conductor.clock() + SIGN_IN_SECONDS
+        ticket, until = new_token(), scheduler.clock() + SIGN_IN_SECONDS
         with store.transaction() as records:
             _EXPIRIES.put(records, unexpired(records) | {mark(ticket): until})
         secure = request.url.scheme == "https"

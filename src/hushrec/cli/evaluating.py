@@ -1,0 +1,109 @@
+"""Commands for trying hushrec on a file: inspect and evaluate."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from hushrec.cli.options import (
+    AsJson,
+    ModelName,
+    RatingsFile,
+    Reading,
+    Settings,
+    Simulating,
+    TestFile,
+    command_group,
+    grouped,
+)
+from hushrec.cli.output import note, print_json, print_table, say, watching
+from hushrec.cli.results import ReportFile, describe, show_columns
+
+app = command_group()
+
+
+@app.command()
+@grouped
+def inspect(file: RatingsFile, *, as_json: AsJson = False, reading: Reading) -> None:
+    """Show how a file is read."""
+    ratings = reading.read(file)
+    scale, profiles = ratings.scale, ratings.profiles
+    facts = {
+        "users": len(ratings.users),
+        "items": len(ratings.catalogue),
+        "ratings": len(ratings),
+        "mean": ratings.mean,
+        "scale": [scale.low, scale.high] if scale else None,
+        "step": scale.step if scale else None,
+        "kind": ratings.kind,
+    }
+    if as_json:
+        for text in ratings.notes:
+            note(text)
+        print_json(facts)
+        return
+    say("\n".join(ratings.notes) + "\n")
+    print_table((facts | {"scale": scale, "step": facts["step"] and f"{facts['step']:g}"}).items())
+    say()
+    first = zip(profiles.owners[:5], profiles.items[:5], profiles.values[:5], strict=True)
+    print_table(
+        [
+            (ratings.users[u], ratings.catalogue.title(ratings.catalogue[i]), f"{v:g}")
+            for u, i, v in first
+        ],
+        ("user", "item", "value"),
+        text_columns=2,
+    )
+
+
+@app.command()
+@grouped
+def evaluate(
+    file: RatingsFile,
+    *,
+    test: TestFile = None,
+    model: Annotated[
+        ModelName | None, Option(help="By default factors for ratings, ranking for plays.")
+    ] = None,
+    simulating: Simulating,
+    settings: Settings,
+    reading: Reading,
+    save: Annotated[Path | None, Option(metavar="FILE", help="Write the model here.")] = None,
+    report: ReportFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Play every device and server, and measure accuracy, privacy, time and bytes."""
+    from hushrec.data.files import check_writable
+    from hushrec.evaluation import metrics
+    from hushrec.evaluation.comparison import beside_references
+    from hushrec.evaluation.simulation.conditions import Conditions
+    from hushrec.evaluation.simulation.run import simulate
+
+    if report:
+        from hushrec.evaluation.reports.training import check_report_path, write_report
+
+        check_report_path(report)
+    if save:
+        check_writable(save, file, test, reading.titles)
+    train, held = reading.split(file, test, simulating.seed)
+    describe(train)
+    with watching() as watcher:
+        learner = settings.learner(model, train)
+        trial = simulate(learner, train, watcher=watcher, **asdict(simulating))
+    if save:
+        trial.save(save)
+    if as_json:
+        print_json(metrics.evaluate(trial, held).as_dict())
+        if not report:
+            return
+    columns = beside_references(learner, trial, held, simulating.seed)
+    if not as_json:
+        show_columns(columns, held)
+    if report:
+        given = Conditions(**asdict(simulating))
+        with watching() as watcher:
+            write_report(
+                report, learner, trial, held, given, columns, source=file.name, watcher=watcher
+            )
+        note(f"The report is in {report}.")

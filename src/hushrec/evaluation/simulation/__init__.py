@@ -1,0 +1,1 @@
+"""Playing every device and server of a training."""

@@ -1,0 +1,109 @@
+"""The circumstances of a simulated training, and the order that an operator would give in them."""
+
+import math
+
+import msgspec
+
+from hushrec.data.ratings import Ratings
+from hushrec.errors import InputError
+from hushrec.models.learner import Figures, Learner, check_setting
+from hushrec.models.registry import settings_of
+from hushrec.protocol.accounting import DEFAULT_DELTA, DEFAULT_EPSILON
+from hushrec.protocol.ledger import Budget
+from hushrec.protocol.plan import DEFAULT_MIN_COHORT, MAX_STEPS
+from hushrec.protocol.recommender.planning import Order
+from hushrec.protocol.recommender.training import Pace
+from hushrec.protocol.sums.base import Sharing
+from hushrec.protocol.sums.registry import sum_named
+
+FEWEST_PEERS = 2
+"""The minimum cohort of the one query that a simulation encrypts."""
+
+_NEVER = 1e9
+
+
+class Conditions(msgspec.Struct, frozen=True, kw_only=True):
+    """The keywords of `simulate`."""
+
+    sum: str = "masks"
+    epsilon: float | None = None
+    delta: float = DEFAULT_DELTA
+    exact: bool = False
+    dropout: float = 0.0
+    joins: int | None = None
+    seed: int | None = None
+    key_bits: int = 3072
+    quotients: bool = False
+    holders: int = 5
+    needed: int = 3
+    groups: int = 1
+    http: bool = False
+    cluster: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.exact and self.epsilon is not None:
+            raise InputError("exact sums have no epsilon; give one or the other")
+        check_setting("dropout", self.dropout, 0.0, 0.999)
+        check_setting("joins", self.joins, 1, MAX_STEPS)
+        check_setting("seed", self.seed, 0, 2**63 - 1)
+        if self.sharing.groups > 1 and not sum_named(self.sum).shared:
+            raise InputError("only the threshold sums have groups; choose one, or drop the groups")
+        if self.http and (self.cluster or self.sum == "plain"):
+            raise InputError("real servers take neither the plain sum nor a cluster; drop one")
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(DEFAULT_EPSILON if self.epsilon is None else self.epsilon, self.delta)
+
+    @property
+    def sharing(self) -> Sharing:
+        return Sharing(self.key_bits, self.holders, self.needed, self.groups)
+
+    def order(self, learner: Learner, devices: int, warm: bool) -> Order:
+        """A round waits for nobody: the simulation closes it once its devices have reported."""
+        return Order(
+            model=learner.name,
+            settings=settings_of(learner),
+            mu=None if self.exact or not learner.bears_noise else self.budget.mu,
+            devices=devices,
+            min_cohort=self._min_cohort(devices),
+            max_cohort=devices,
+            joins=self.joins,
+            pace=Pace(devices + 1, _NEVER),
+            warm=warm,
+            seed=self.seed,
+            quotients=self.quotients,
+        )
+
+    def for_rare_attendance(self, order: Order, learner: Learner, ratings: Ratings) -> Order:
+        """The order, with a minimum cohort that the devices' joins can fill in every round."""
+        figures = Figures(
+            devices=order.devices,
+            items=len(ratings.catalogue),
+            scale=ratings.scale,
+            noise=1 / order.mu if order.mu else 0,  # the least noise, which has the most rounds
+            warm=order.warm,
+        )
+        rounds = len(learner.prepare(figures).steps(figures))
+        each = order.devices * min(order.joins or rounds, rounds) // rounds
+        if not each:
+            raise InputError(
+                f"{order.devices} users are too few to fill {rounds} rounds; "
+                "allow more joins, or ask for fewer rounds"
+            )
+        return msgspec.structs.replace(order, min_cohort=self._min_cohort(each))
+
+    def _min_cohort(self, devices: int) -> int:
+        """As many as will surely come; the usual minimum, unless more means less noise."""
+        chance = (1 - self.dropout) / self.groups
+        expected = devices * chance
+        sure = max(1, math.floor(expected - 4 * math.sqrt(expected * (1 - chance))))
+        shared = sum_named(self.sum).shared
+        if not shared or self.joins:
+            sure = min(sure, DEFAULT_MIN_COHORT)
+        if shared and sure < self.needed:
+            raise InputError(
+                f"a round may have only {sure} devices in a group, too few for "
+                f"{self.needed} key holders; use more users, or fewer groups or holders"
+            )
+        return sure

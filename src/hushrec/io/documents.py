@@ -1,0 +1,33 @@
+"""The TOML files that people read, edit and pass around."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from hushrec.data.files import FilePath
+from hushrec.errors import FormatError
+from hushrec.protocol.deployment import Document
+
+Kind = TypeVar("Kind", bound=Document)
+
+
+def read_document(path: FilePath, kind: type[Kind]) -> Kind:
+    try:
+        return msgspec.toml.decode(Path(path).read_text(encoding="utf-8-sig"), type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise FormatError(
+            f"{path} is not the file that is needed here, or is damaged ({error}); "
+            "use the one that `hushrec init` wrote, saved as UTF-8"
+        ) from None
+
+
+def document_bytes(document: Document, comment: str) -> bytes:
+    return f"# {comment}\n".encode() + msgspec.toml.encode(_present(msgspec.to_builtins(document)))
+
+
+def _present(value: object) -> object:
+    """TOML has no null."""
+    if isinstance(value, dict):
+        return {key: _present(inner) for key, inner in value.items() if inner is not None}
+    return value

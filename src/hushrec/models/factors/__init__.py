@@ -1,0 +1,1 @@
+"""Factor analysis of ratings: the default `factors`, and the thesis's EM."""

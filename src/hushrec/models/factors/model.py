@@ -1,0 +1,168 @@
+"""The factor model, and the solve that turns one person's ratings into a taste."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from hushrec.data.profiles import Floats, Positions, Profiles, blocks
+from hushrec.data.scale import Scale
+from hushrec.models.factors.lists import LoadingsModel
+from hushrec.models.learner import Figures, Shapes, State
+from hushrec.models.model import Predictions
+
+if TYPE_CHECKING:
+    from hushrec.models.factors.learner import Factors  # noqa: F401
+
+_VALUES_PER_GROUP = 200_000
+
+
+def scale_of(figures: Figures) -> Scale:
+    assert figures.scale is not None, "Learner.check refuses play counts"
+    return figures.scale
+
+
+def standard(scale: Scale, ratings: Floats) -> Floats:
+    """Ratings in standard units, which run from -2 to 2 on any scale."""
+    return (ratings - scale.middle) * (4 / scale.span)
+
+
+def on_scale(scale: Scale, values: Floats) -> Floats:
+    """The ratings that these standard values stand for."""
+    return scale.clamp(scale.middle + values * (scale.span / 4))
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """People with about as many ratings, padded to one length so that BLAS solves them together.
+
+    The last three are people × length. Padding has the entry -1, the item -1 and the value 0.
+    """
+
+    people: Positions
+    entries: Positions
+    items: Positions
+    values: Floats
+
+
+def groups(profiles: Profiles, values: Floats, width: int) -> Iterator[Group]:
+    """The profiles that are not empty. A person's padded length depends on their count alone."""
+    counts = profiles.counts
+    grain = 2 ** np.maximum(np.frexp(counts)[1] - 2, 0)
+    lengths = -(-counts // grain) * grain
+    items, values = np.append(profiles.items, -1).astype(np.intp), np.append(values, 0)
+    for length in np.unique(lengths[counts > 0]):
+        alike, places = np.flatnonzero(lengths == length), np.arange(length)
+        for run in blocks(np.full(len(alike), (length + width) * width), _VALUES_PER_GROUP):
+            people = alike[run]
+            first, count = profiles.starts[people, None], counts[people, None]
+            entries = np.where(places < count, first + places, -1)
+            yield Group(people, entries, items.take(entries), values.take(entries))
+
+
+@dataclass(frozen=True, eq=False)
+class ItemFactors:
+    """rating = mean + biases[i] + design[i] · taste + error, in standard units.
+
+    A taste is standard normal. Its first number, times `offset`, is the person's own bias; the
+    rest go with `loadings`. `error` is the error's variance, and `variances` are the loadings'.
+    """
+
+    mean: Floats
+    offset: Floats
+    error: Floats
+    biases: Floats
+    loadings: Floats
+    variances: Floats
+
+    @staticmethod
+    def shapes(items: int, rank: int) -> Shapes:
+        scalars: Shapes = {"mean": (), "offset": (), "error": ()}
+        return scalars | {"biases": (items,), "loadings": (items, rank), "variances": (items, rank)}
+
+    @classmethod
+    def of(cls, arrays: State) -> Self:
+        return cls(**{field.name: arrays[field.name] for field in fields(cls)})
+
+    def first(self, rank: int) -> Self:
+        """The same with only the first `rank` loadings."""
+        return replace(self, loadings=self.loadings[:, :rank], variances=self.variances[:, :rank])
+
+    @cached_property
+    def design(self) -> Floats:
+        """Items × (1 + rank), then a row of zeros for the item -1."""
+        design = np.zeros((len(self.biases) + 1, 1 + self.loadings.shape[1]))
+        design[:-1, 0], design[:-1, 1:] = self.offset, self.loadings
+        return design
+
+    def deviations(self, profiles: Profiles, scale: Scale) -> Floats:
+        """How far each rating lies from its item's mean, in standard units."""
+        return standard(scale, profiles.values) - (self.mean + self.biases).take(profiles.items)
+
+    def posterior(self, group: Group) -> tuple[Floats, Floats, Floats]:
+        """Each person's design rows D, and the mean and covariance of their taste.
+
+        covariance = (Id + (DᵀD + Σ variances) / error)⁻¹, mean = covariance Dᵀ values / error.
+        """
+        rows = self.design.take(group.items, axis=0)
+        gram = rows.mT @ rows
+        doubt = (group.items >= 0)[:, None].astype(float) @ self.variances.take(group.items, axis=0)
+        diagonal = np.einsum("pkk->pk", gram)
+        diagonal += self.error
+        diagonal[:, 1:] += doubt[:, 0]
+        inverse = np.linalg.inv(gram)
+        return rows, (group.values[:, None] @ rows @ inverse)[:, 0], inverse * self.error
+
+    def tastes(
+        self, profiles: Profiles, scale: Scale, prior: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """The mean and covariance of each person's taste; `prior` has a mean for each person."""
+        width = self.design.shape[1]
+        means = np.zeros((len(profiles), width))
+        covariances = np.tile(np.eye(width), (len(profiles), 1, 1))
+        for group in groups(profiles, self.deviations(profiles, scale), width):
+            _, means[group.people], covariances[group.people] = self.posterior(group)
+        if prior is not None:
+            means += (covariances @ prior[..., None])[..., 0]
+        return means, covariances
+
+    def expected(self, tastes: Floats, items: Positions) -> Floats:
+        """The standard rating of `items[n]` by `tastes[n]`. Item -1 is an average item."""
+        personal = self.biases[items] + np.einsum("nk,nk->n", self.loadings[items], tastes[:, 1:])
+        expected: Floats = self.mean + self.offset * tastes[:, 0] + (items >= 0) * personal
+        return expected
+
+
+class FactorModel(LoadingsModel["Factors"]):
+    """The model of `Factors`. Its pieces are in `factors`."""
+
+    @staticmethod
+    def layout(items: int, rank: int) -> Shapes:
+        """The factors, the part of people who rate each item, and evidence for a warm start."""
+        evidence = dict.fromkeys(("measured", "noises"), (items, 2 + rank))
+        return ItemFactors.shapes(items, rank) | {"popularity": (items,)} | evidence
+
+    def shapes(self) -> Shapes:
+        return self.layout(len(self.catalogue), self.learner.settled[0])
+
+    @cached_property
+    def factors(self) -> ItemFactors:
+        return ItemFactors.of(self.parameters)
+
+    def tastes(self, profiles: Profiles, prior: Floats | None = None) -> Floats:
+        """People × (1 + rank). `prior` replaces each taste's prior mean of zero."""
+        return self.factors.tastes(profiles, scale_of(self.figures), prior)[0]
+
+    def estimates(
+        self, profiles: Profiles, people: Positions, items: Positions, prior: Floats | None = None
+    ) -> Predictions:
+        expected = self.factors.expected(self.tastes(profiles, prior)[people], items)
+        fallback = (items < 0) | (profiles.counts[people] == 0)
+        return Predictions(on_scale(scale_of(self.figures), expected), fallback)
+
+    def scores(self, profiles: Profiles) -> Floats:
+        factors = self.factors
+        margins = self.tastes(profiles)[:, 1:] @ factors.loadings.T + factors.biases
+        return self.chances(profiles, margins)

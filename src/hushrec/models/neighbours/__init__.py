@@ -1,0 +1,1 @@
+"""What the thesis's neighbour methods are built from."""

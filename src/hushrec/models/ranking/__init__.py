@@ -1,0 +1,1 @@
+"""Lists from plays and clicks: the `ranking` model."""

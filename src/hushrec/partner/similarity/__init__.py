@@ -1,0 +1,1 @@
+"""The slides' schemes: encrypted ratings, weighted by the partner's similarities."""

@@ -1,0 +1,1 @@
+"""The default scheme: A releases a few noisy numbers for each customer."""

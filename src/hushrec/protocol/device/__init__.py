@@ -1,0 +1,1 @@
+"""The device's role, as message in, message out."""

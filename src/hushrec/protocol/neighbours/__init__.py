@@ -1,0 +1,1 @@
+"""The thesis's neighbour protocols. The default path imports none of them."""

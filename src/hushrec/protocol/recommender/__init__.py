@@ -1,0 +1,1 @@
+"""The recommender's role, as message in, message out."""

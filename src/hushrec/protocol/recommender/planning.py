@@ -1,0 +1,109 @@
+"""Drawing up a plan from public figures. The recommender does this, and nobody trusts it."""
+
+import math
+import os
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from hushrec.data.catalogue import Catalogue
+from hushrec.data.scale import Scale
+from hushrec.errors import InputError
+from hushrec.models.learner import Figures, check_setting
+from hushrec.models.model import Model
+from hushrec.models.registry import learner_named, settings_of
+from hushrec.protocol.plan import (
+    MAX_COHORT,
+    MAX_ITEMS,
+    MAX_SIGMA,
+    Plan,
+    Round,
+    Turn,
+    catalogue_digest,
+    read_plan,
+)
+from hushrec.protocol.recommender.training import Pace
+from hushrec.protocol.sums.base import SecureSum
+
+_SPARE_BITS = 3
+
+
+class Order(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What an operator wants trained. `devices` is an estimate, and `mu` None means exact."""
+
+    model: str
+    settings: dict[str, Any] = {}
+    mu: float | None
+    devices: int
+    min_cohort: int
+    max_cohort: int
+    joins: int | None = None
+    pace: Pace
+    warm: bool = False
+    seed: int | None = None
+    quotients: bool = False
+
+
+def draw_plan(
+    order: Order,
+    catalogue: Catalogue,
+    scale: Scale | None,
+    secure_sum: SecureSum,
+    earlier: Model[Any] | None = None,
+) -> Plan:
+    learner, mu, devices = learner_named(order.model, order.settings), order.mu, order.devices
+    check_setting("the number of devices", devices, 1, MAX_COHORT)
+    check_setting("the number of items", len(catalogue), 1, MAX_ITEMS)
+    check_setting("mu", mu, 1e-6, 1e3)
+    if mu is not None and not learner.bears_noise:
+        raise InputError(f"{learner.name} has no noisy form; it needs exact sums (--exact)")
+    # Both servers add the full noise. Devices add shares, which pile up beyond the minimum.
+    colluders = secure_sum.colluders
+    copies = 2 if colluders is None else devices / max(order.min_cohort - colluders, 1)
+    figures = Figures(
+        devices=devices,
+        items=len(catalogue),
+        scale=scale,
+        noise=math.sqrt(copies) / mu if mu else 0.0,
+        warm=earlier is not None,
+    )
+    learner = learner.prepare(figures, earlier)
+    plan = Plan(
+        nonce=os.urandom(16),
+        model=learner.name,
+        settings=settings_of(learner),
+        figures=figures,
+        catalogue=catalogue_digest(catalogue),
+        steps=tuple(learner.steps(figures)),
+        sum=secure_sum.name,
+        keys=secure_sum.key_digest,
+        groups=secure_sum.groups,
+        colluders=colluders,
+        mu=mu,
+        joins=order.joins,
+        min_cohort=order.min_cohort,
+        max_cohort=order.max_cohort,
+        quotients=order.quotients,
+    )
+    return read_plan(_narrowed(plan, secure_sum.widest_sum).encoded)
+
+
+def _narrowed(plan: Plan, widest_sum: int) -> Plan:
+    """Coarsen each grid a little where that fits 32 bits, and as far as noise or the sum demand."""
+    steps = []
+    for number, step in enumerate(plan.steps):
+        round = Round(plan, Turn(number, number))
+        to_fit = max(0, (round.limit + _SPARE_BITS).bit_length() - 31)
+        for_noise = int(round.sigma / MAX_SIGMA).bit_length()
+        dropped = max(for_noise, to_fit if to_fit <= _SPARE_BITS else 0)
+        too_wide = round.limit.bit_length() - widest_sum.bit_length() + 1
+        if too_wide <= step.precision - (step.least_precision or step.precision):
+            dropped = max(dropped, too_wide)
+        if round.limit >> dropped > widest_sum:
+            raise InputError(
+                f"{plan.model} needs sums of {(round.limit >> dropped).bit_length()} bits for "
+                f"{plan.max_cohort:,} devices, too wide for {plan.sum}; use another sum"
+            )
+        steps.append(replace(step, precision=max(1, step.precision - dropped)))
+    return replace(plan, steps=tuple(steps))

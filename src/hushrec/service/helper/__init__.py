@@ -1,0 +1,1 @@
+"""The helper's server."""

@@ -1,0 +1,1 @@
+"""A partnership's folder, server and client."""

@@ -1,0 +1,1 @@
+"""The recommender's server, and the client that its operator uses."""

@@ -1,0 +1,82 @@
+"""The JSON that operators and back ends exchange with the recommender."""
+
+from typing import Annotated
+
+import msgspec
+
+from hushrec.protocol.plan import Count
+from hushrec.protocol.recommender.planning import Order
+from hushrec.protocol.recommender.training import Training
+from hushrec.protocol.recommender.versions import Versions
+
+DeviceName = Annotated[str, msgspec.Meta(pattern=r"^[^\x00-\x1f\x7f]{1,200}(?!\n)$")]
+ItemId = Annotated[str, msgspec.Meta(min_length=1, max_length=1_000)]
+
+
+class Request(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class DeviceNames(Request, frozen=True):
+    devices: Annotated[list[DeviceName], msgspec.Meta(max_length=100_000)]
+
+
+class ItemChanges(Request, frozen=True):
+    """`add` maps ids to titles, which may be empty. Adding a withdrawn item restores it."""
+
+    add: dict[ItemId, Annotated[str, msgspec.Meta(max_length=1_000)]] = {}
+    withdraw: list[ItemId] = []
+
+
+class ItemCounts(msgspec.Struct, frozen=True):
+    items: int
+    withdrawn: int
+
+
+class Quota(Request, frozen=True):
+    """`items` None lifts the limit. Without a `device`, it is the rule for all others."""
+
+    items: Count | None
+    days: Annotated[float, msgspec.Meta(ge=1e-5, le=3_650)] = 30
+    device: DeviceName | None = None
+
+
+class Rollback(Request, frozen=True):
+    version: Count | None = None
+
+
+class TrainingRequest(Request, frozen=True):
+    """With `per_period`, the order is repeated that many times in each budget period."""
+
+    order: Order
+    per_period: Annotated[int, msgspec.Meta(ge=1, le=1_000)] | None = None
+
+
+class Quote(msgspec.Struct, frozen=True, kw_only=True):
+    """What one training costs a device that joins every round that it may."""
+
+    model: str
+    rounds: int
+    joins: int
+    epsilon: float | None
+    upload_bytes: int
+    download_bytes: int
+    device_seconds: float
+    """CPU time for its cryptography, as measured on the recommender's machine."""
+    affordable_in: float
+    """Seconds until devices that joined the earlier trainings can afford this one."""
+    affordable_epsilon: float
+    """What they can afford now."""
+
+
+class Status(msgspec.Struct, frozen=True, kw_only=True):
+    waiting: str
+    """Why nothing is happening just now."""
+    training: Training | None
+    schedule: TrainingRequest | None
+    versions: Versions
+    catalogue: ItemCounts
+    helper: str | None
+    """"ok", or what is wrong; None if key holders take its place."""
+    refusals: dict[str, int]
+    """By cause, since this process started."""

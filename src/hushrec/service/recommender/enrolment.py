@@ -1,0 +1,50 @@
+"""Which devices may take part, and what each may show."""
+
+from collections.abc import Iterable
+
+from hushrec.protocol.ledger import DAY
+from hushrec.protocol.publishing import Grant
+from hushrec.protocol.refusals import Cause, Refusal
+from hushrec.protocol.store import Records, shelf
+from hushrec.service.folders import fingerprint, new_token
+from hushrec.service.recommender.api import Quota
+
+_DEVICE_OF_TOKEN = "tokens"
+_TOKEN_OF_DEVICE = "devices"
+_QUOTAS = shelf("quotas", Quota)
+
+
+def issue(records: Records, devices: Iterable[str]) -> dict[str, str]:
+    """A new token for each device. It replaces any earlier one."""
+    tokens = {device: new_token() for device in devices}
+    revoke(records, tokens)
+    prints = {device: fingerprint(token) for device, token in tokens.items()}
+    records.write(_TOKEN_OF_DEVICE, prints)
+    records.write(_DEVICE_OF_TOKEN, {mark.hex(): name.encode() for name, mark in prints.items()})
+    return tokens
+
+
+def revoke(records: Records, devices: Iterable[str]) -> list[str]:
+    """Returns the devices that had a token."""
+    known = records.read(_TOKEN_OF_DEVICE, list(devices))
+    records.drop(_DEVICE_OF_TOKEN, [mark.hex() for mark in known.values()])
+    records.drop(_TOKEN_OF_DEVICE, known)
+    return list(known)
+
+
+def device_of(records: Records, token_fingerprint: bytes) -> str:
+    for name in records.read(_DEVICE_OF_TOKEN, [token_fingerprint.hex()]).values():
+        return name.decode()
+    raise Refusal(Cause.UNAUTHORISED, "the device's token is unknown or revoked; get a new one")
+
+
+def set_quota(records: Records, quota: Quota) -> None:
+    _QUOTAS.put(records, quota, quota.device or "")
+
+
+def grant(records: Records, device: str, now: float) -> Grant | None:
+    quota = _QUOTAS.get(records, device) or _QUOTAS.get(records)
+    if quota is None or quota.items is None:
+        return None
+    period = quota.days * DAY
+    return Grant(quota.items, (now // period + 1) * period)

@@ -1,0 +1,73 @@
+"""The recommender's routes for neighbour queries."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from hushrec.protocol.device.reports import Policy, vet_exact
+from hushrec.protocol.neighbours.queries import MAX_QUERY_BYTES
+from hushrec.protocol.neighbours.relay import Relay
+from hushrec.service.recommender import enrolment, items
+from hushrec.service.recommender.device_routes import Caller, Gate
+from hushrec.service.recommender.scheduler import Scheduler
+from hushrec.service.recommender.uploads import Room
+from hushrec.service.web import BINARY_BODY, Binary, read_body
+
+Id = Annotated[str, Path(pattern=r"^[0-9a-f]{32}$")]
+
+_LARGEST_BODY = MAX_QUERY_BYTES + 2**14
+# However small, a body takes this much room, so that only a few are worked on at once.
+_LEAST_ROOM = 2**23
+
+
+def query_routes(policy: Policy, scheduler: Scheduler, gate: Gate) -> APIRouter:
+    router = APIRouter(prefix="/v1", tags=["neighbour queries"], default_response_class=Binary)
+    store, room = scheduler.store, Room()
+
+    def relay(caller: Annotated[Caller, Depends(gate)]) -> Relay:
+        vet_exact(policy, consent=True)
+        now = scheduler.clock()
+        with store.snapshot() as records:
+            grant, withdrawn = enrolment.grant(records, caller.name, now), items.withdrawn(records)
+        return Relay(store, policy, caller.name, now, grant, withdrawn)
+
+    async def taken(request: Request, desk: Relay, work: Callable[[bytes], bytes | None]) -> Binary:
+        size = min(int(request.headers.get("content-length", _LARGEST_BODY)), _LARGEST_BODY)
+        with room.taken(desk.device, max(size, _LEAST_ROOM)):
+            return Binary(await run_in_threadpool(work, await read_body(request, size)))
+
+    def with_body(path: str, step: Callable[[Relay, str, bytes], None], summary: str) -> None:
+        @router.post(path, summary=summary, name=step.__name__, openapi_extra=BINARY_BODY)
+        async def route(id: Id, request: Request, desk: Annotated[Relay, Depends(relay)]) -> Binary:
+            return await taken(request, desk, partial(step, desk, id))
+
+    def without_body(
+        method: str, path: str, step: Callable[[Relay, str], bytes | None], summary: str
+    ) -> None:
+        def route(id: Id, desk: Annotated[Relay, Depends(relay)]) -> Response:
+            return Binary(step(desk, id))
+
+        router.add_api_route(path, route, methods=[method], summary=summary, name=step.__name__)
+
+    with_body("/queries/{id}", Relay.open, "Open a query, in place of the device's earlier one")
+    without_body("GET", "/queries/{id}", Relay.query, "An asker's key and encrypted profile")
+    with_body("/queries/{id}/replies", Relay.reply, "Take a peer's encrypted sums, once")
+    without_body("POST", "/queries/{id}/progress", Relay.progress, "Close a stage that is due")
+    with_body("/queries/{id}/weights", Relay.weigh, "Take the asker's encrypted weights, once")
+    with_body("/queries/{id}/votes", Relay.vote, "Add a peer's encrypted votes, once")
+    without_body("DELETE", "/queries/{id}", Relay.close, "Erase the asker's query")
+
+    @router.get("/queries")
+    def offers(desk: Annotated[Relay, Depends(relay)]) -> Response:
+        """The queries and ballots that wait for this device."""
+        return Binary(desk.offers())
+
+    @router.post("/scores", openapi_extra=BINARY_BODY)
+    async def scores(request: Request, desk: Annotated[Relay, Depends(relay)]) -> Response:
+        """item-knn's encrypted totals, for as many items as the quota allows."""
+        return await taken(request, desk, desk.scores)
+
+    return router

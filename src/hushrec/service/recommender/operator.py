@@ -1,0 +1,130 @@
+"""The operator's client. It needs only the deployment file and the operator's token."""
+
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from types import NoneType
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from hushrec.data.catalogue import Catalogue, Id, as_id
+from hushrec.data.files import FilePath
+from hushrec.errors import InputError
+from hushrec.io.link import Link
+from hushrec.models.learner import check_setting
+from hushrec.models.registry import default_model
+from hushrec.protocol.accounting import mu_of
+from hushrec.protocol.plan import MAX_COHORT
+from hushrec.protocol.recommender.planning import Order
+from hushrec.protocol.recommender.training import Pace
+from hushrec.service.folders import OPERATOR_TOKEN, read_deployment
+from hushrec.service.recommender import api
+
+DEFAULT_DEADLINE = 86_400.0
+
+
+class Operator:
+    def __init__(self, folder: FilePath) -> None:
+        self.deployment = read_deployment(Path(folder))
+        token = (Path(folder) / OPERATOR_TOKEN).read_text(encoding="utf-8-sig").strip()
+        # A repeated rollback would go back twice, so the operator repeats by hand.
+        self._link = Link(self.deployment.recommender, token, attempts=1, timeout=600)
+
+    def close(self) -> None:
+        self._link.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def request(
+        self,
+        model: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        epsilon: float | None = None,
+        exact: bool = False,
+        warm: bool = False,
+        per_period: int | None = None,
+        joins: int | None = None,
+        devices: int | None = None,
+        quorum: int | None = None,
+        deadline: float = DEFAULT_DEADLINE,
+        seed: int | None = None,
+    ) -> api.TrainingRequest:
+        """A training with the deployment's defaults: all of the budget, shared over a schedule."""
+        policy, secure_sum = self.deployment.policy, self.deployment.sum.secure_sum()
+        if exact and epsilon is not None:
+            raise InputError("exact sums have no epsilon; give one or the other")
+        check_setting("trainings per period", per_period, 1, 1_000)
+        check_setting("the quorum", quorum, policy.min_cohort * secure_sum.groups, MAX_COHORT)
+        check_setting("the deadline in seconds", deadline, 0.0, 1e9)
+        mu = policy.budget.mu / math.sqrt(per_period or 1)
+        expected = self.deployment.devices if devices is None else devices
+        order = Order(
+            model=model or self._usual_model(warm),
+            settings=dict(settings or {}),
+            mu=None if exact else mu if epsilon is None else mu_of(epsilon, policy.budget.delta),
+            devices=expected,
+            min_cohort=policy.min_cohort,
+            max_cohort=min(2 * max(expected, quorum or 0), MAX_COHORT),
+            joins=joins,
+            pace=Pace(quorum or expected, deadline),
+            warm=warm,
+            seed=seed,
+            quotients=policy.quotients and model == "item-knn",
+        )
+        if joins and not quorum:
+            rounds = self.quote(api.TrainingRequest(order, per_period)).rounds
+            order = replace(order, pace=Pace(min(expected, expected * joins // rounds), deadline))
+        if secure_sum.shared:
+            # Shares of noise are sized for the minimum cohort, so a low one wastes accuracy.
+            least = max(policy.min_cohort, order.pace.quorum // (2 * secure_sum.groups))
+            order = replace(order, min_cohort=least)
+        return api.TrainingRequest(order, per_period)
+
+    def quote(self, request: api.TrainingRequest) -> api.Quote:
+        return self._link.json("POST", "/v1/quotes", request, api.Quote)
+
+    def train(self, request: api.TrainingRequest | None = None) -> api.Quote:
+        return self._link.json("POST", "/v1/trainings", request or self.request(), api.Quote)
+
+    def cancel(self) -> None:
+        self._link.json("DELETE", "/v1/trainings", None, NoneType)
+
+    def close_round(self) -> None:
+        self._link.json("POST", "/v1/close-round", None, NoneType)
+
+    def status(self) -> api.Status:
+        return self._link.json("GET", "/v1/status", None, api.Status)
+
+    def add_items(self, items: Catalogue) -> api.ItemCounts:
+        changes = api.ItemChanges(add={item: items.titles.get(item, "") for item in items})
+        return self._link.json("POST", "/v1/items", changes, api.ItemCounts)
+
+    def withdraw_items(self, items: Iterable[Id]) -> api.ItemCounts:
+        changes = api.ItemChanges(withdraw=[as_id(item) for item in items])
+        return self._link.json("POST", "/v1/items", changes, api.ItemCounts)
+
+    def roll_back(self, version: int | None = None) -> int:
+        return self._link.json("POST", "/v1/rollbacks", api.Rollback(version), int)
+
+    def set_quota(self, items: int | None, days: float = 30, device: str | None = None) -> None:
+        self._link.json("POST", "/v1/quotas", api.Quota(items, days, device), NoneType)
+
+    def issue_tokens(self, devices: Iterable[str]) -> dict[str, str]:
+        return self._link.json("POST", "/v1/tokens", api.DeviceNames([*devices]), dict[str, str])
+
+    def revoke_tokens(self, devices: Iterable[str]) -> list[str]:
+        return self._link.json("POST", "/v1/revocations", api.DeviceNames([*devices]), list[str])
+
+    def _usual_model(self, warm: bool) -> str:
+        known = self.status().versions if warm else None
+        if known and known.current:
+            return known.all[known.current - 1].model
+        policy = self.deployment.policy
+        usual = default_model(policy.scale)
+        return usual if usual in policy.models else policy.models[0]
