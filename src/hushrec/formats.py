@@ -1,7 +1,8 @@
 """The one envelope of every message, key and model: MessagePack `[kind, version, body]`."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
@@ -10,10 +11,11 @@ import numpy as np
 from hushrec.errors import FormatError
 
 Body = TypeVar("Body")
+Older = Mapping[int, tuple[Any, Callable[[Any], Body]]]
 
 
 class _Array(msgspec.Struct, array_like=True):
-    dtype: Literal["<f8", "<f4", "<i8", "<i4", "|b1"]
+    dtype: Literal["<f8", "<f4", "<f2", "<i8", "<i4", "<i2", "|i1", "|b1"]
     shape: tuple[int, ...]
     data: memoryview
 
@@ -37,11 +39,15 @@ def _to_numpy(_: type, value: object) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Format(Generic[Body]):
-    """A named, versioned encoding of one type. NumPy arrays may appear anywhere in that type."""
+    """A named, versioned encoding of one type. NumPy arrays may appear anywhere in that type.
+
+    `older` has, for each earlier version that still opens, its type and what upgrades it.
+    """
 
     kind: str
     body: type[Body]
     version: int = 1
+    older: Older[Body] = field(default_factory=dict)
 
     def encode(self, value: Body) -> bytes:
         envelope = (f"hushrec/{self.kind}", self.version, value)
@@ -51,6 +57,9 @@ class Format(Generic[Body]):
         kind, version, body = self._parse(data, tuple[str, int, msgspec.Raw])
         if kind != f"hushrec/{self.kind}":
             raise FormatError(f"expected a hushrec {self.kind}, found {kind[:60]!r}")
+        if version in self.older:
+            old_type, upgrade = self.older[version]
+            return upgrade(self._parse(body, old_type))
         if version != self.version:
             raise FormatError(
                 f"this {self.kind} has format version {version}, and this hushrec reads "

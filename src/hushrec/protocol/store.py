@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from threading import RLock
 from typing import Generic, Protocol
 
-from hushrec.formats import Body, Format
+from hushrec.formats import Body, Format, Older
 
 
 class Records(Protocol):
@@ -51,8 +51,9 @@ class Shelf(Generic[Body]):
         records.write(self.name, {key: self.format.encode(value)})
 
 
-def shelf(name: str, body: type[Body]) -> Shelf[Body]:
-    return Shelf(name, Format(f"stored-{name}", body))
+def shelf(name: str, body: type[Body], older: Older[Body] | None = None) -> Shelf[Body]:
+    """Its format's version follows the `older` ones."""
+    return Shelf(name, Format(f"stored-{name}", body, len(older or {}) + 1, older or {}))
 
 
 class MemoryStore:
