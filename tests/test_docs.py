@@ -16,7 +16,7 @@ from hushrec.cli.main import app
 from hushrec.service.local import free_address
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 RUNNABLE = [
     "README.md",
     "api.md",
@@ -45,7 +45,7 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.skipif(os.name != "posix", reason="the walk-through is a shell script")
 def test_the_deployment_walk_through_ends_in_recommendations(tmp_path):
-    _install, *steps = blocks(ROOT / "docs" / "deploying.md", "sh")
+    _install, *steps = blocks(ROOT / "docs/reference/deploying.md", "sh")
     script = re.sub(r"http://127\.0\.0\.1:\d+", lambda _: free_address().url, "".join(steps))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with subprocess.Popen(
@@ -77,7 +77,7 @@ def test_links_lead_to_files_and_headings(page):
 
 
 def test_the_reference_lists_every_command():
-    rows = re.findall(r"^\| (`.*?`) \|", (ROOT / "docs" / "cli.md").read_text("utf-8"), re.M)
+    rows = re.findall(r"^\| (`.*?`) \|", (ROOT / "docs/reference/cli.md").read_text("utf-8"), re.M)
     for name, command in get_command(app).commands.items():
         listed = {word for row in rows if f"`{name}" in row for word in re.findall(r"\w+", row)}
         assert {name, *getattr(command, "commands", ())} <= listed

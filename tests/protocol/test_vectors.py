@@ -25,7 +25,9 @@ from hushrec.protocol.publishing import MODEL, NOTICE, ROUND_STATE
 from hushrec.protocol.refusals import Refusal
 from hushrec.protocol.sums.masks import MaskedSum
 
-VECTORS = json.loads((Path(__file__).parents[2] / "docs" / "protocol-vectors.json").read_text())
+VECTORS = json.loads(
+    (Path(__file__).parents[2] / "docs/reference/protocol-vectors.json").read_text()
+)
 SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 KEYS = [bytes.fromhex(VECTORS[name]) for name in ("recommender_key", "model_key")]
 each_case = pytest.mark.parametrize("case", VECTORS["cases"], ids=lambda case: case["model"])

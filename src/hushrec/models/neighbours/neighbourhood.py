@@ -39,7 +39,7 @@ _LEAST_SUPPORT = 0.05
 
 
 class Neighbourhood(Learner, frozen=True, kw_only=True):
-    """The settings of a neighbour method; docs/neighbours.md explains each."""
+    """The settings of a neighbour method; docs/research/neighbours.md explains each."""
 
     bears_noise: ClassVar[bool] = False
     between: ClassVar[Centre]

@@ -1,6 +1,6 @@
 """What the recommender believes about the items, and how each sum changes that.
 
-Sums are read per member of their cohort. docs/ranking.md gives the formulas.
+Sums are read per member of their cohort. docs/reference/ranking.md gives the formulas.
 """
 
 import math
