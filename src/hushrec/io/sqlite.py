@@ -1,14 +1,17 @@
 """A store in one SQLite file that only its owner can read. Several processes may share it."""
 
-import os
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from threading import Lock
 
+from hushrec.data.files import ensure_file, ensure_folder
 from hushrec.errors import FormatError, HushrecError
 from hushrec.protocol.store import Records
+
+# What is dropped is overwritten, and a commit survives a power cut, on macOS too.
+SAFE_SETTINGS = "PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON;"
 
 _VERSION = 1
 _SCHEMA = """CREATE TABLE records (
@@ -21,16 +24,13 @@ class FileStore:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = Lock()
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Closing a descriptor of an existing database would drop this process's locks on it.
-        if not path.exists():
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
         with self._explained():
+            ensure_folder(path.parent)
+            ensure_file(path)
             self._db = sqlite3.connect(
                 path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
-            # What is forgotten is overwritten, and a debit survives a power cut.
-            self._db.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA;")
+            self._db.executescript(SAFE_SETTINGS)
             version = self._version()
         if version > _VERSION:
             raise FormatError(f"{path} was written by a newer hushrec; upgrade this one")
@@ -45,6 +45,10 @@ class FileStore:
 
     def snapshot(self) -> AbstractContextManager[Records]:
         return self._begun("BEGIN")
+
+    def purge(self) -> None:
+        with self._lock, self._explained():
+            self._db.execute("VACUUM")
 
     def close(self) -> None:
         self._db.close()

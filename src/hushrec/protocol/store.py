@@ -28,6 +28,9 @@ class Store(Protocol):
     def snapshot(self) -> AbstractContextManager[Records]:
         """A consistent view, for reading only."""
 
+    def purge(self) -> None:
+        """Remove the traces of dropped and replaced values. Call it outside any transaction."""
+
 
 @dataclass(frozen=True)
 class Shelf(Generic[Body]):
@@ -79,6 +82,9 @@ class MemoryStore:
                 self._undo.clear()
 
     snapshot = transaction
+
+    def purge(self) -> None:
+        """Memory keeps no traces."""
 
     def read(self, shelf: str, keys: Collection[str] | None = None) -> dict[str, bytes]:
         held = self._shelves[shelf]

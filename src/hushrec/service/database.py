@@ -1,7 +1,7 @@
 """The servers' store, in SQLite or PostgreSQL."""
 
 import logging
-import os
+import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,9 +14,12 @@ from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy.dialects import postgresql, sqlite
 
-from hushrec.errors import FormatError, InputError
+from hushrec.data.files import ensure_file
+from hushrec.errors import FormatError
+from hushrec.io.sqlite import SAFE_SETTINGS
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records
+from hushrec.service.postgres import connection_settings
 
 log = logging.getLogger("hushrec")
 
@@ -35,6 +38,8 @@ _READ_KEYS = _READ_SHELF.where(_AMONG_KEYS)
 _DROP_SHELF = sa.delete(RECORDS).where(_ON_SHELF)
 _DROP_KEYS = _DROP_SHELF.where(_AMONG_KEYS)
 _KEYS_PER_QUERY = 10_000
+_WAIT_SECONDS = 60
+_PAUSE_SECONDS = 0.02
 
 # How each database begins a transaction that excludes other writers, and a consistent read.
 _BEGIN = {
@@ -70,20 +75,39 @@ class SqlStore:
         with self._begun(self._read) as connection:
             yield _SqlRecords(connection, self._upsert)
 
+    def purge(self) -> None:
+        """SQLite's files keep no trace. PostgreSQL frees the space, but its log keeps copies."""
+        with _explained(), self._engine.connect() as connection:
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            if self._engine.name == "postgresql":
+                connection.exec_driver_sql("VACUUM records")
+                return
+            # secure_delete misses the copies that a row leaves when it moves between pages.
+            with self._writer:
+                connection.exec_driver_sql("VACUUM")
+            self._empty_log(connection)
+
     def close(self) -> None:
         self._engine.dispose()
 
     @contextmanager
     def _begun(self, begin: str) -> Iterator[sa.Connection]:
-        try:
-            with self._engine.begin() as connection:
-                connection.exec_driver_sql(begin)
-                yield connection
-        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-            log.error("the database failed: %s", getattr(error, "orig", error))
-            raise Refusal(
-                Cause.UNAVAILABLE, "the server cannot use its database; try again later"
-            ) from None
+        with _explained(), self._engine.begin() as connection:
+            connection.exec_driver_sql(begin)
+            yield connection
+
+    def _empty_log(self, connection: sa.Connection) -> None:
+        """Wait for readers in short tries, since each try holds up the writers."""
+        connection.detach()
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {_PAUSE_SECONDS * 1000:.0f}")
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while time.monotonic() < deadline:
+            with self._writer:
+                busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            if not busy:
+                return
+            time.sleep(_PAUSE_SECONDS)
+        raise Refusal(Cause.UNAVAILABLE, "a reader keeps the database from being purged; end it")
 
     def _migrate(self) -> None:
         config = Config()
@@ -122,6 +146,17 @@ class _SqlRecords:
             self._connection.execute(_DROP_SHELF if keys is None else _DROP_KEYS, chosen)
 
 
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+        log.error("the database failed: %s", getattr(error, "orig", error))
+        raise Refusal(
+            Cause.UNAVAILABLE, "the server cannot use its database; try again later"
+        ) from None
+
+
 def _selections(shelf: str, keys: Collection[str] | None) -> list[dict[str, Any]]:
     if keys is None:
         return [{"name": shelf}]
@@ -133,28 +168,24 @@ def _selections(shelf: str, keys: Collection[str] | None) -> list[dict[str, Any]
 def _engine(database: str) -> sa.Engine:
     if "://" not in database:
         return _sqlite(Path(database))
-    try:
-        url = sa.make_url(database)
-    except (sa.exc.ArgumentError, ValueError):
-        url = None
-    if not url or url.get_backend_name() not in ("postgresql", "postgres"):
-        raise InputError("the database is a file's path, or a URL like postgresql://user@host/name")
     return sa.create_engine(
-        url.set(drivername="postgresql+psycopg"), hide_parameters=True, pool_pre_ping=True
+        "postgresql+psycopg://",
+        connect_args=connection_settings(database),
+        hide_parameters=True,
+        pool_pre_ping=True,
     )
 
 
 def _sqlite(path: Path) -> sa.Engine:
-    if not path.exists():
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    ensure_file(path)
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=str(path)),
         hide_parameters=True,
-        connect_args={"isolation_level": None, "timeout": 60},
+        connect_args={"isolation_level": None, "timeout": _WAIT_SECONDS},
     )
 
     @sa.event.listens_for(engine, "connect")
     def durable(connection: Any, _: object) -> None:
-        connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+        connection.executescript(f"PRAGMA journal_mode = WAL; {SAFE_SETTINGS}")
 
     return engine

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hushrec.crypto.paillier.keys import check_key_bits
 from hushrec.crypto.signing import Signer
-from hushrec.data.files import create_file
+from hushrec.data.files import create_file, ensure_folder
 from hushrec.device.keyholder import SHARE, Share
 from hushrec.errors import InputError
 from hushrec.io.documents import document_bytes, read_document
@@ -167,7 +167,7 @@ def init_deployment(folder: Path, openers: OpenersPublic, devices: int, policy: 
 
 def write_folder(folder: Path, secret: Mapping[str, bytes], public: Mapping[str, bytes]) -> None:
     _refuse_existing(folder, [*secret, *public])
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    ensure_folder(folder)
     for name, content in {**secret, **public}.items():
         create_file(folder / name, content, secret=name in secret)
 
