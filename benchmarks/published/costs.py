@@ -118,7 +118,7 @@ def _summed(key: PublicKey, length: int) -> tuple[np.ndarray, EncryptedVector, f
 
 @cache
 def _key() -> PrivateKey:
-    return PrivateKey.generate(KEY_BITS, subgroup=False)
+    return PrivateKey.generate(KEY_BITS)
 
 
 @cache

@@ -7,9 +7,8 @@ import pytest
 from gmpy2 import mpz
 from support import FIXTURES, example
 
-from hushrec.crypto import threshold_paillier
+from hushrec.crypto import threshold_elgamal, threshold_paillier
 from hushrec.crypto.elgamal import keys as elgamal
-from hushrec.crypto.elgamal import threshold as threshold_elgamal
 from hushrec.crypto.paillier import keys as paillier
 from hushrec.crypto.paillier.primes import is_safe, safe_primes
 from hushrec.crypto.sharing import TooFewSharesError, lagrange
@@ -90,7 +89,7 @@ def test_too_few_shares_are_a_clear_error(dealt):
     with pytest.raises(TooFewSharesError, match=r"needs 3 good shares, has 2.*holders 4") as raised:
         key.combine(vector, {1: shares[1], 2: shares[2], 4: shares[2]})
     assert raised.value.wrong == (4,)
-    with pytest.raises(InputError, match="no holder 0"):
+    with pytest.raises(InputError, match="no key holder 0"):
         key.combine(vector, {0: shares[5], **shares})
 
 

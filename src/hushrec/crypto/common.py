@@ -2,8 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from copy import copy
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 from hushrec.errors import WrongKeyError
 
@@ -58,34 +57,3 @@ class Arithmetic(ABC):
 
     def __rsub__(self, other: Any) -> Self:
         return (-self).__add__(other)
-
-
-Vector = TypeVar("Vector", bound=Arithmetic)
-
-
-class RunningTotal(ABC, Generic[Vector]):
-    """A sum of untrusted reports.
-
-    Where `+` adds up the terms' bounds, here the caller vouches that the total, noise included,
-    stays within ±capacity.
-    """
-
-    def __init__(self, zero: Vector, capacity: int) -> None:
-        self._sum, self._capacity = zero, capacity
-        self._snapshot: Vector | None = None
-
-    @abstractmethod
-    def check(self, report: bytes) -> Vector:
-        """Raise FormatError or WrongKeyError unless `add` would take this report."""
-
-    def add(self, report: bytes) -> None:
-        """A refused report leaves the total as it was."""
-        self._sum, self._snapshot = self._sum + self.check(report), None
-
-    @property
-    def vector(self) -> Vector:
-        """The sum so far. Replies and shares fit only the vector that they were asked for."""
-        if self._snapshot is None:
-            self._snapshot = copy(self._sum)
-            self._snapshot.bound = self._capacity
-        return self._snapshot

@@ -1,5 +1,6 @@
 """Signed fixed-point values, side by side in the slots of large integers."""
 
+import hashlib
 import math
 from collections.abc import Iterable
 from fractions import Fraction
@@ -21,8 +22,8 @@ class OutOfRangeError(HushrecError):
 
     def __init__(self) -> None:
         super().__init__(
-            "a decrypted value is outside its declared bound, so a term was too large or "
-            "damaged; discard this result"
+            "a decrypted value is outside its declared bound, so the terms were too many, too "
+            "large or damaged; discard this result, and raise the capacity if they were sound"
         )
 
 
@@ -84,13 +85,18 @@ def _exact(value: object) -> int | Fraction:
     raise InputError("values and bounds must be finite numbers")
 
 
-class Layout(msgspec.Struct, frozen=True, array_like=True):
-    """Where the values of a vector lie: a plaintext is Σ value_i · 2^(width·i), modulo n."""
+class Layout(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
+    """Where the values of a vector lie: a plaintext is Σ value_i · 2^(width·i), modulo n.
+
+    A value that outgrows its slot carries into the next, and both then look like good values.
+    The `checksum`, one more plaintext with a weighted sum of all values, gives that away.
+    """
 
     length: int
     width: int
     slots: int
     fraction_bits: int
+    checksum: bool = False
 
     @classmethod
     def plan(cls, key_bits: int, length: int, capacity: int | None, fraction_bits: int = 0) -> Self:
@@ -101,7 +107,15 @@ class Layout(msgspec.Struct, frozen=True, array_like=True):
             raise InputError(
                 f"values of {width} bits do not fit a key of {key_bits}; lower the bound"
             )
-        return cls(int(length), width, room // width, int(fraction_bits))
+        slots = room // width
+        return cls(int(length), width, slots, int(fraction_bits), min(int(length), slots) > 1)
+
+    def without_checksum(self) -> Self:
+        return msgspec.structs.replace(self, checksum=False)
+
+    def finer(self, fraction_bits: int) -> Self:
+        """The layout of a product with a factor that has so many fraction bits."""
+        return msgspec.structs.replace(self, fraction_bits=self.fraction_bits + fraction_bits)
 
     def suits(self, key_bits: int) -> bool:
         return (
@@ -109,6 +123,7 @@ class Layout(msgspec.Struct, frozen=True, array_like=True):
             and 0 < self.width < key_bits
             and self.slots == (key_bits - 1) // self.width
             and 0 <= self.fraction_bits <= MAX_FRACTION_BITS
+            and (self.slots > 1 or not self.checksum)
         )
 
     @property
@@ -118,7 +133,12 @@ class Layout(msgspec.Struct, frozen=True, array_like=True):
     @property
     def count(self) -> int:
         """The number of plaintexts."""
-        return -(-self.length // self.slots)
+        return -(-self.length // self.slots) + self.checksum
+
+    def checksum_weights(self) -> NDArray[Any]:
+        """Fixed, and random enough that carries cancel about once in 2^32 times."""
+        stream = hashlib.shake_256(b"hushrec/checksum").digest(4 * self.length)
+        return np.frombuffer(stream, ">u4").astype(object)
 
     def require_room(self, bound: int) -> None:
         if bound > self.capacity:
@@ -134,15 +154,20 @@ class Layout(msgspec.Struct, frozen=True, array_like=True):
         self.require_room(magnitude(steps))
         half, offset = self.capacity + 1, self._offset()
         raised = (steps + half).tolist() + [half] * (-self.length % self.slots)
-        return [
+        plaintexts = [
             gmpy2.pack(raised[start : start + self.slots], self.width) - offset
             for start in range(0, self.length, self.slots)
         ]
+        if self.checksum:
+            plaintexts.append(mpz(self.checksum_weights() @ steps))
+        return plaintexts
 
     def unpack(self, plaintexts: Iterable[mpz], n: mpz, bound: int) -> NDArray[Any]:
         """Floats if there are fraction bits; else int64, or Python integers past that range."""
         offset, end = self._offset(), mpz(1) << self.width * self.slots
         raised: list[mpz] = []
+        plaintexts = list(plaintexts)
+        checksum = plaintexts.pop() if self.checksum else None
         for plaintext in plaintexts:
             if (number := (plaintext + offset) % n) >= end:
                 raise OutOfRangeError
@@ -154,6 +179,8 @@ class Layout(msgspec.Struct, frozen=True, array_like=True):
         if magnitude(steps) > bound or steps[self.length :].any():
             raise OutOfRangeError
         steps = steps[: self.length]
+        if checksum is not None and (self.checksum_weights() @ steps - checksum) % n:
+            raise OutOfRangeError
         if self.fraction_bits:
             if magnitude(steps).bit_length() > 1023:
                 raise OutOfRangeError

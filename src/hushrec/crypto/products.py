@@ -14,7 +14,7 @@ from scipy import sparse
 from hushrec.crypto.packing import Layout, grid_bound, to_grid
 from hushrec.crypto.paillier.integers import product_of_powers
 from hushrec.crypto.paillier.multiplication import Halved, halve, horner, invert, multiply
-from hushrec.crypto.paillier.vectors import EncryptedVector
+from hushrec.crypto.paillier.vectors import EncryptedVector, alike
 from hushrec.errors import InputError
 
 _Row = list[tuple[int, int]]  # (column, weight), for the weights other than zero
@@ -27,10 +27,8 @@ def weighted_sum(
     steps = to_grid(weights, fraction_bits).tolist()
     if not vectors or len(steps) != len(vectors):
         raise InputError(f"{len(vectors)} vectors have {len(steps)} weights; give one for each")
-    for vector in vectors:
-        vectors[0].require_like(vector)
-    key, old = vectors[0].key, vectors[0].layout
-    layout = Layout(old.length, old.width, old.slots, old.fraction_bits + fraction_bits)
+    vectors = alike(vectors)
+    key, layout = vectors[0].key, vectors[0].layout.finer(fraction_bits)
     bound = sum(abs(step) * vector.bound for step, vector in zip(steps, vectors, strict=True))
     layout.require_room(bound)
     columns = zip(*(vector.numbers for vector in vectors), strict=True)
@@ -39,25 +37,42 @@ def weighted_sum(
 
 
 def dot(
-    matrix: Any, vector: EncryptedVector, capacity: float | None, *, fraction_bits: int = 0
+    matrix: Any,
+    vector: EncryptedVector,
+    capacity: float | None,
+    *,
+    fraction_bits: int = 0,
+    checksum: bool = True,
 ) -> EncryptedVector:
     """matrix @ vector, for a dense or sparse matrix and an unpacked vector.
 
     The results are packed in slots that hold ±capacity, or left unpacked for None. The capacity
     shows in the reply, so derive it from public limits; weights that could exceed it are refused.
+    A result that will join no sum can save the ciphertext of its `checksum`.
     """
     vector.require_unpacked()
     key, rows = vector.key, _rows(matrix, len(vector), fraction_bits)
     grid = vector.layout.fraction_bits + fraction_bits
     room = None if capacity is None else grid_bound(capacity, grid)
     layout = Layout.plan(key.bits, len(rows), room, grid)
+    layout = layout if checksum else layout.without_checksum()
     bound = vector.bound * max((sum(abs(weight) for _, weight in row) for row in rows), default=0)
     layout.require_room(bound)
     groups = [rows[start : start + layout.slots] for start in range(0, len(rows), layout.slots)]
     # Moving a value to its slot takes squarings: spend them on whichever side has fewer numbers.
     shifted = _shift_inputs if len(vector) < len(groups) else _shift_outputs
     numbers = list(shifted(groups, vector.numbers, layout, key.n, key.square))
+    if layout.checksum:
+        numbers.append(_checksum(rows, vector, layout))
     return EncryptedVector(key, layout, numbers, bound)
+
+
+def _checksum(rows: list[_Row], vector: EncryptedVector, layout: Layout) -> mpz:
+    powers = [0] * len(vector)
+    for row, factor in zip(rows, layout.checksum_weights(), strict=True):
+        for column, weight in row:
+            powers[column] += factor * weight
+    return product_of_powers(vector.numbers, powers, vector.key.square)
 
 
 def _rows(matrix: Any, columns: int, fraction_bits: int) -> list[_Row]:

@@ -1,4 +1,4 @@
-"""What the threshold schemes have in common: Shamir shares, batched proofs and wrong holders."""
+"""What the threshold schemes have in common: Shamir shares, batched proofs and wrong shares."""
 
 import hashlib
 import math
@@ -18,19 +18,20 @@ CHALLENGE_BITS = 128
 
 @dataclass(frozen=True)
 class Combined:
-    """Decrypted values, and the holders whose shares were wrong and left out."""
+    """Decrypted values, and the key holders whose shares were wrong and left out."""
 
     values: NDArray[Any]
     wrong: tuple[int, ...]
 
 
 class TooFewSharesError(HushrecError):
-    """Fewer than t+1 holders sent a right share. `wrong` names those who sent another."""
+    """Fewer than t+1 key holders sent a right share. `wrong` names those who sent another."""
 
     def __init__(self, good: int, needed: int, wrong: tuple[int, ...]) -> None:
-        blame = f" (wrong shares came from holders {', '.join(map(str, wrong))})" if wrong else ""
+        senders = ", ".join(map(str, wrong))
+        blame = f" (wrong shares came from key holders {senders})" if wrong else ""
         super().__init__(
-            f"decryption needs {needed} good shares, has {good}{blame}; ask more holders"
+            f"decryption needs {needed} good shares, has {good}{blame}; ask more key holders"
         )
         self.wrong = wrong
 
@@ -38,7 +39,7 @@ class TooFewSharesError(HushrecError):
 def check_committee(holders: int, needed: int) -> None:
     if not 1 <= needed <= holders <= MAX_HOLDERS:
         raise InputError(
-            f"a key cannot need {needed} of {holders} holders; "
+            f"a key cannot need {needed} of {holders} key holders; "
             f"choose 1 ≤ needed ≤ holders ≤ {MAX_HOLDERS}"
         )
 
@@ -80,7 +81,7 @@ def sift(
     good: dict[int, Share] = {}
     for holder in map(int, sorted(shares)):
         if not 1 <= holder <= holders:
-            raise InputError(f"there is no holder {holder}; they are numbered 1 to {holders}")
+            raise InputError(f"there is no key holder {holder}; they are numbered 1 to {holders}")
         try:
             share = verified(holder, shares[holder])
         except (FormatError, WrongKeyError):

@@ -1,4 +1,4 @@
-"""Paillier whose key is shared among holders (Fouque–Poupard–Stern), with a trusted dealer.
+"""Paillier whose key is shared among key holders (Fouque–Poupard–Stern), with a trusted dealer.
 
 With Δ = holders!, holder u raises ciphertexts to 2Δs_u and proves, for a random product of them
 all, that it used the exponent behind its verification key v^(Δs_u).
@@ -72,7 +72,7 @@ class ThresholdKey:
     def check_share(self, vector: EncryptedVector, holder: int, share: bytes) -> None:
         """Raise unless this one share is right, so that a combiner knows to ask another holder."""
         if self._verified(holder, vector.exported(), share) is None:
-            raise FormatError(f"the share of holder {holder} fails its proof")
+            raise FormatError(f"the share of key holder {holder} fails its proof")
 
     def combine(self, vector: EncryptedVector, shares: Mapping[int, bytes]) -> Combined:
         """Decrypt from shares by holder number, leaving out and naming the wrong ones."""

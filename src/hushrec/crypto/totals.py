@@ -1,43 +1,72 @@
-"""Adding many parties' Paillier vectors, and having the total decrypted unseen."""
+"""Adding many parties' encrypted vectors, and having a Paillier total decrypted unseen."""
 
+from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from gmpy2 import mpz
 from numpy.typing import ArrayLike, NDArray
 
 from hushrec.cores import THREADS, Workers
-from hushrec.crypto.common import RunningTotal
+from hushrec.crypto.common import Arithmetic
 from hushrec.crypto.packing import Layout, grid_bound, to_grid
 from hushrec.crypto.paillier.integers import join, random_below, split
-from hushrec.crypto.paillier.keys import PrivateKey, PublicKey
+from hushrec.crypto.paillier.keys import PrivateKey
+from hushrec.crypto.paillier.modulus import Modulus
 from hushrec.crypto.paillier.vectors import EncryptedVector
 from hushrec.errors import FormatError
 from hushrec.formats import Format
+
+Vector = TypeVar("Vector", bound=Arithmetic)
+Found = TypeVar("Found", covariant=True)
 
 _OPENED = Format("paillier-opened", tuple[bytes, Layout, bytes])
 _BLINDING = Format("paillier-blinding", tuple[bytes, Layout, bytes])
 
 
-class Total(RunningTotal[EncryptedVector]):
-    """A running sum of integer vectors, each encrypted with this capacity."""
+class SummingKey(Protocol[Found]):
+    """A public key of either cryptosystem."""
 
-    def __init__(self, key: PublicKey, length: int, capacity: int) -> None:
-        layout = Layout.plan(key.bits, length, capacity := grid_bound(capacity))
-        super().__init__(EncryptedVector(key, layout, [mpz(1)] * layout.count, 0), capacity)
+    def empty_sum(self, length: int, capacity: int) -> Found: ...
 
-    def check(self, report: bytes) -> EncryptedVector:
-        key, length = self._sum.key, len(self._sum)
-        return EncryptedVector.from_bytes(
-            report, key, 0, length=length, capacity=self._capacity, fraction_bits=0
-        )
+    def read_term(self, data: bytes, length: int, capacity: int) -> Found:
+        """Untrusted bytes as a vector whose bound is 0, since nobody has told its true one."""
+
+
+class Total(Generic[Vector]):
+    """A running sum of untrusted integer vectors, each encrypted with this capacity.
+
+    Reports do not show their bounds, so a total past ±capacity, noise included, is caught when it
+    is decrypted: by Paillier's checksum, or by ElGamal's search.
+    """
+
+    def __init__(self, key: SummingKey[Vector], length: int, capacity: int) -> None:
+        self._key, self._length, self._capacity = key, length, grid_bound(capacity)
+        self._sum = key.empty_sum(length, self._capacity)
+        self._snapshot: Vector | None = None
+
+    def check(self, report: bytes) -> Vector:
+        """Raise FormatError or WrongKeyError unless `add` would take this report."""
+        return self._key.read_term(report, self._length, self._capacity)
+
+    def add(self, report: bytes) -> None:
+        """A refused report leaves the total as it was."""
+        self._sum, self._snapshot = self._sum + self.check(report), None
+
+    @property
+    def vector(self) -> Vector:
+        """The sum so far. Replies and shares fit only the vector that they were asked for."""
+        if self._snapshot is None:
+            self._snapshot = copy(self._sum)
+            self._snapshot.bound = self._capacity
+        return self._snapshot
 
 
 @dataclass(frozen=True)
 class Blinding:
     """The secret that `blind` added to a vector."""
 
-    key: PublicKey
+    key: Modulus
     layout: Layout
     pads: list[mpz] = field(repr=False)
 
@@ -53,7 +82,7 @@ class Blinding:
         return _BLINDING.encode((self.key.id, self.layout, join(self.pads, self.key.n)))
 
     @classmethod
-    def from_secret_bytes(cls, data: bytes, key: PublicKey) -> Self:
+    def from_secret_bytes(cls, data: bytes, key: Modulus) -> Self:
         return cls(key, *_read(_BLINDING, data, key))
 
 
@@ -70,7 +99,7 @@ def open_blinded(
 ) -> bytes:
     """Decrypt a request and add integer noise to each value; for no noise, give zeros.
 
-    The length and the capacity are the opener's own, so a request cannot misplace the noise.
+    The length and the capacity are the helper's own, so a request cannot misplace the noise.
     """
     public, steps = key.public, to_grid(noise)
     vector = EncryptedVector.from_bytes(
@@ -82,7 +111,7 @@ def open_blinded(
 
 
 def _read(
-    form: Format[tuple[bytes, Layout, bytes]], data: bytes, key: PublicKey
+    form: Format[tuple[bytes, Layout, bytes]], data: bytes, key: Modulus
 ) -> tuple[Layout, list[mpz]]:
     key_id, layout, body = form.decode(data)
     key.require_id(key_id)

@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import example
 
+from hushrec.crypto.elgamal import Total
 from hushrec.crypto.elgamal.groups import CURVE, Group, Logarithms
-from hushrec.crypto.elgamal.keys import EncryptedVector, PrivateKey, PublicKey, Total
-from hushrec.crypto.elgamal.threshold import share_out
+from hushrec.crypto.elgamal.keys import EncryptedVector, PrivateKey, PublicKey
 from hushrec.crypto.packing import OutOfRangeError
+from hushrec.crypto.threshold_elgamal import share_out
 from hushrec.errors import FormatError, InputError, WrongKeyError
 from hushrec.formats import Format
 
@@ -154,3 +155,11 @@ def test_a_point_outside_the_subgroup_never_meets_the_secret():
     vector.firsts = [CURVE.sum(vector.firsts[0], of_order_four)]
     with pytest.raises(FormatError, match="not in the group"):
         KEY.open(vector.request(), [0])
+
+
+def test_a_total_past_its_capacity_is_an_error():
+    total = Total(PUBLIC, 2, 127)
+    for _ in range(60):
+        total.add(PUBLIC.encrypt([5, 0], 5).to_bytes())
+    with pytest.raises(OutOfRangeError):
+        KEY.decrypt(total.vector)

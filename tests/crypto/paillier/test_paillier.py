@@ -19,7 +19,7 @@ from hushrec.crypto.totals import Blinding, Total, blind, open_blinded
 from hushrec.errors import FormatError, InputError, WrongKeyError
 from hushrec.formats import Format
 
-KEY = PrivateKey.generate(2048)
+KEY = PrivateKey.generate(2048, subgroup=True)
 PUBLIC = KEY.public
 SMALL = PrivateKey(gmpy2.next_prime(3 << 126), gmpy2.next_prime(7 << 125), toy=True)
 
@@ -52,8 +52,8 @@ def test_keys_have_their_stated_size_and_form():
         assert (PUBLIC.n - 1) % order
 
 
-def test_a_key_without_a_subgroup():
-    key = PrivateKey.from_secret_bytes(PrivateKey.generate(2048, subgroup=False).to_secret_bytes())
+def test_a_key_has_no_subgroup_by_default():
+    key = PrivateKey.from_secret_bytes(PrivateKey.generate(2048).to_secret_bytes())
     assert (key.p % 4, key.q % 4, gmpy2.gcd(key.p - 1, key.q - 1)) == (3, 3, 2)
     assert key.public.generator == 0
     assert key.decrypt(PublicKey.from_bytes(key.public.to_bytes()).encrypt(-3, 3)) == [-3]
@@ -291,8 +291,8 @@ def test_a_total_refuses_bad_reports_and_loses_nothing():
         PUBLIC.encrypt([1], 5, 100).to_bytes(),
         PUBLIC.encrypt([1, 2], 5, 1000).to_bytes(),
         PUBLIC.encrypt([1, 2], 5, 50, fraction_bits=1).to_bytes(),
-        *(forged(good.layout, [number]) for number in (0, KEY.p, PUBLIC.square + 1)),
-        forged(good.layout, [1, 1]),
+        *(forged(good.layout, [1, number]) for number in (0, KEY.p, PUBLIC.square + 1)),
+        forged(good.layout, [1, 1, 1]),
         forged(Layout(2, 0, 0, 0), [1]),
     ):
         with pytest.raises(FormatError):
@@ -304,7 +304,48 @@ def test_a_total_refuses_bad_reports_and_loses_nothing():
 
 def test_a_spoiled_total_is_one_typed_error():
     total = Total(PUBLIC, 2, 100)
-    total.add(forged(total.vector.layout, [3**2000]))
+    total.add(forged(total.vector.layout, [3**2000, 1]))
     request, blinding = blind(total.vector)
     with pytest.raises(OutOfRangeError):
         blinding.unblind(open_blinded(KEY, request, [0, 0], 100))
+
+
+def total_of(reports, capacity, key=SMALL):
+    total = Total(key.public, len(reports[0]), capacity)
+    for report in reports:
+        total.add(report.to_bytes())
+    return total.vector
+
+
+@given(st.lists(st.integers(-7, 7), min_size=1, max_size=70), st.integers(1, 80))
+def test_a_total_is_right_or_an_error(values, count):
+    vector, true = total_of([SMALL.encrypt(values, 7, 127)] * count, 127), count * np.array(values)
+    if np.abs(true).max() <= 127:
+        assert (SMALL.decrypt(vector) == true).all()
+    else:
+        with pytest.raises(OutOfRangeError):
+            SMALL.decrypt(vector)
+
+
+def test_no_declared_bound_makes_an_overflow_pass():
+    narrow = PUBLIC.encrypt([5, 0], 5, 127)
+    understated = EncryptedVector.from_bytes(narrow.to_bytes(), PUBLIC, bound=2)
+    product = dot([[1], [0]], PUBLIC.encrypt_each([5], 5), 127)
+    for vector in (
+        total_of([narrow] * 60, 127, KEY),
+        total_of([product] * 60, 127, KEY),
+        60 * understated,
+        weighted_sum([understated] * 2, [30, 30]),
+    ):
+        with pytest.raises(OutOfRangeError, match="raise the capacity"):
+            KEY.decrypt(vector)
+    request, blinding = blind(total_of([narrow] * 25, 127, KEY))
+    with pytest.raises(OutOfRangeError):
+        blinding.unblind(open_blinded(KEY, request, [5, 0], 127))
+    with pytest.raises(InputError, match="wrap"):
+        Total(PUBLIC, 2, 2**2040)
+
+
+def test_a_vector_without_a_checksum_joins_a_sum():
+    vector = SMALL.encrypt([5, -1], 5, 127)
+    assert SMALL.decrypt(total_of([vector, vector.without_checksum()], 127)).tolist() == [10, -2]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hushrec.cores import THREADS, Workers
-from hushrec.crypto.common import Arithmetic, NamedKey, RunningTotal
+from hushrec.crypto.common import Arithmetic, NamedKey
 from hushrec.crypto.elgamal.groups import CURVE, MAX_LOGARITHM, Group, Point
 from hushrec.crypto.packing import grid_bound, magnitude, spread_over, to_grid, within
 from hushrec.errors import FormatError, InputError
@@ -51,6 +51,14 @@ class PublicKey(NamedKey):
             for step, nonce in zip(steps, nonces, strict=True)
         ]
         return EncryptedVector(self, list(map(group.base, nonces)), seconds, bound, fresh=True)
+
+    def empty_sum(self, length: int, capacity: int) -> EncryptedVector:
+        _searchable(capacity)
+        nothing = [self.group.sum()] * length
+        return EncryptedVector(self, nothing, nothing, 0)
+
+    def read_term(self, data: bytes, length: int, capacity: int) -> EncryptedVector:
+        return EncryptedVector.from_bytes(data, self, 0, length=length)
 
     def to_bytes(self) -> bytes:
         return _PUBLIC.encode((self.group.name, self.group.encode(self.point)))
@@ -162,7 +170,7 @@ class EncryptedVector(Arithmetic):
         return _REQUEST.encode((self.key.id, self.key.group.join(self.exported().firsts)))
 
     def finish(self, opened: bytes) -> NDArray[np.int64]:
-        """The values plus the opener's noise, which together must lie within the bound."""
+        """The values plus the helper's noise, which together must lie within the bound."""
         key_id, points = _OPENED.decode(opened)
         self.key.require_id(key_id)
         return self.exported().decode(self.key.group.split(points, len(self)))
@@ -188,19 +196,6 @@ class EncryptedVector(Arithmetic):
         count = len(firsts) // key.group.point_size if length is None else length
         split = key.group.split
         return cls(key, split(firsts, count), split(seconds, count), grid_bound(bound), fresh=True)
-
-
-class Total(RunningTotal[EncryptedVector]):
-    """A running sum of untrusted vectors. Decryption fails unless it lies within ±capacity."""
-
-    def __init__(self, key: PublicKey, length: int, capacity: int) -> None:
-        nothing = [key.group.sum()] * length
-        super().__init__(
-            EncryptedVector(key, nothing, nothing, 0), _searchable(grid_bound(capacity))
-        )
-
-    def check(self, report: bytes) -> EncryptedVector:
-        return EncryptedVector.from_bytes(report, self._sum.key, 0, length=len(self._sum))
 
 
 def _searchable(bound: int) -> int:

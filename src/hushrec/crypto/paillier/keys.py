@@ -1,7 +1,7 @@
 """Paillier's cryptosystem with g = n + 1: E(m) = (1 + m·n) · r^n mod n².
 
-By default, fresh encryptions take r from a subgroup whose order is short and secret (Paillier's
-Scheme 3), so short exponents decrypt them. Every other ciphertext decrypts the ordinary way.
+Under a key with a subgroup whose order is short and secret (Paillier's Scheme 3), fresh encryptions
+take r from it, so short exponents decrypt them. Every other ciphertext decrypts the ordinary way.
 """
 
 from abc import ABC, abstractmethod
@@ -14,20 +14,13 @@ from gmpy2 import mpz
 from numpy.typing import ArrayLike, NDArray
 
 from hushrec.cores import THREADS, Workers
-from hushrec.crypto.common import NamedKey
 from hushrec.crypto.packing import Layout, grid_bound, within
-from hushrec.crypto.paillier.integers import (
-    as_bytes,
-    join,
-    product,
-    random_unit,
-    secret_powers,
-    split,
-)
+from hushrec.crypto.paillier.integers import as_bytes, random_unit, secret_powers
+from hushrec.crypto.paillier.modulus import Modulus
 from hushrec.crypto.paillier.primes import blum_primes, subgroup_prime
 from hushrec.crypto.paillier.vectors import EncryptedVector
-from hushrec.crypto.paillier.zeros import FixedBaseZeros, UniformZeros
-from hushrec.errors import FormatError, InputError
+from hushrec.crypto.paillier.zeros import FixedBaseZeros
+from hushrec.errors import InputError
 from hushrec.formats import Format
 
 __all__ = ["DEFAULT_BITS", "EncryptedVector", "PrivateKey", "PublicKey", "check_key_bits"]
@@ -91,18 +84,14 @@ class _Encryptor(ABC):
     def _from_residues(self, residues: list[mpz]) -> mpz: ...
 
 
-class PublicKey(NamedKey, _Encryptor):
-    """A modulus n, and perhaps a subgroup's generator. `toy` skips checks, for test vectors."""
+class PublicKey(Modulus, _Encryptor):
+    """`toy` skips the checks of n and the generator, for test vectors."""
 
     def __init__(self, n: int | mpz, generator: int | mpz = 0, *, toy: bool = False) -> None:
-        self.n, self.generator = mpz(n), mpz(generator)
-        self.bits = self.n.bit_length()
         if not toy:
-            _check_public(self.n, self.generator)
-        self.square = self.n**2
-        super().__init__("paillier", join((self.n, self.generator), self.n))
+            _check_public(mpz(n), mpz(generator))
+        super().__init__(mpz(n), mpz(generator))
         self.public = self
-        self.zeros = UniformZeros(self.n)
         self._fixed_base = FixedBaseZeros(self.n, [self.n], self.generator)
 
     def to_bytes(self) -> bytes:
@@ -112,20 +101,17 @@ class PublicKey(NamedKey, _Encryptor):
     def from_bytes(data: bytes) -> "PublicKey":
         return _known_key(*(mpz.from_bytes(part, "big") for part in _PUBLIC.decode(data)))
 
-    def shift(self, ciphertexts: Sequence[mpz], plaintexts: Sequence[mpz]) -> list[mpz]:
-        """Add a plaintext to each raw ciphertext."""
-        n = self.n
-        return [
-            (c + c % n * m % n * n) % self.square
-            for c, m in zip(ciphertexts, plaintexts, strict=True)
-        ]
+    def empty_sum(self, length: int, capacity: int) -> EncryptedVector:
+        layout = Layout.plan(self.bits, length, capacity)
+        # No checksum sees a sum go round n, so leave room for more terms than can ever come.
+        if layout.width > self.bits - 64:
+            raise InputError("such a total could wrap around its key; lower the capacity")
+        return EncryptedVector(self, layout, [mpz(1)] * layout.count, 0)
 
-    def read_units(self, data: bytes, count: int) -> list[mpz]:
-        """Raw ciphertexts from untrusted bytes. One non-unit would wreck any sum that it joined."""
-        numbers = split(data, self.square, count)
-        if gmpy2.gcd(product((number % self.n for number in numbers), self.n), self.n) != 1:
-            raise FormatError("malformed message: a number is no ciphertext; encrypt it again")
-        return numbers
+    def read_term(self, data: bytes, length: int, capacity: int) -> EncryptedVector:
+        return EncryptedVector.from_bytes(
+            data, self, 0, length=length, capacity=capacity, fraction_bits=0
+        )
 
     def _from_residues(self, residues: list[mpz]) -> mpz:
         return residues[0]
@@ -180,8 +166,8 @@ class PrivateKey(_Encryptor):
         self._fixed_base = FixedBaseZeros(p * q, [p, q], generator)
 
     @classmethod
-    def generate(cls, bits: int = DEFAULT_BITS, *, subgroup: bool = True) -> Self:
-        """Without the subgroup, a key is slower and does not rest on Scheme 3's assumption."""
+    def generate(cls, bits: int = DEFAULT_BITS, *, subgroup: bool = False) -> Self:
+        """With a subgroup, a key is faster, and rests on Scheme 3's stronger assumption."""
         check_key_bits(bits)
         if not subgroup:
             return cls(*blum_primes(bits))

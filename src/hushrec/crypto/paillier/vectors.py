@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, final
+from typing import Any, final
 
 import gmpy2
 import numpy as np
@@ -13,11 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 from hushrec.crypto.common import Arithmetic
 from hushrec.crypto.packing import Layout, grid_bound, magnitude, spread_over, to_grid
 from hushrec.crypto.paillier.integers import join
+from hushrec.crypto.paillier.modulus import Modulus
 from hushrec.errors import FormatError, InputError
 from hushrec.formats import Format
-
-if TYPE_CHECKING:
-    from hushrec.crypto.paillier.keys import PublicKey
 
 _VECTOR = Format("paillier-vector", tuple[bytes, Layout, bytes, bool])
 
@@ -31,7 +29,7 @@ class EncryptedVector(Arithmetic):
 
     def __init__(
         self,
-        key: PublicKey,
+        key: Modulus,
         layout: Layout,
         numbers: Sequence[mpz],
         bound: int,
@@ -62,8 +60,8 @@ class EncryptedVector(Arithmetic):
 
     def __add__(self, other: EncryptedVector | ArrayLike) -> EncryptedVector:
         if isinstance(other, EncryptedVector):
-            self.require_like(other)
-            return self._derive(self._times(other.numbers), self.bound + other.bound)
+            own, their = alike([self, other])
+            return own._derive(own._times(their.numbers), self.bound + other.bound)
         steps = spread_over(to_grid(other, self.layout.fraction_bits), len(self))
         numbers = self.key.shift(self.numbers, self.layout.pack(steps))
         return self._derive(numbers, self.bound + magnitude(steps))
@@ -76,8 +74,7 @@ class EncryptedVector(Arithmetic):
         steps, old = to_grid(factor, fraction_bits), self.layout
         if len(steps) != 1:
             self.require_unpacked()
-        powers = spread_over(steps, len(self))[: old.count]
-        layout = Layout(old.length, old.width, old.slots, old.fraction_bits + fraction_bits)
+        powers, layout = spread_over(steps, old.count), old.finer(fraction_bits)
         layout.require_room(bound := self.bound * magnitude(steps))
         numbers = [
             gmpy2.powmod(number, power, self.key.square)
@@ -102,7 +99,7 @@ class EncryptedVector(Arithmetic):
     def from_bytes(
         cls,
         data: bytes,
-        key: PublicKey,
+        key: Modulus,
         bound: float | None = None,
         *,
         length: int | None = None,
@@ -132,9 +129,7 @@ class EncryptedVector(Arithmetic):
         return cls(key, layout, key.read_units(body, layout.count), limit, fresh=fresh)
 
     @classmethod
-    def from_integers(
-        cls, ciphertexts: Iterable[int], key: PublicKey, bound: int
-    ) -> EncryptedVector:
+    def from_integers(cls, ciphertexts: Iterable[int], key: Modulus, bound: int) -> EncryptedVector:
         """Another library's ciphertexts, each of one signed integer."""
         numbers = [mpz(number) % key.square for number in ciphertexts]
         numbers = key.read_units(join(numbers, key.square), len(numbers))
@@ -143,12 +138,9 @@ class EncryptedVector(Arithmetic):
     def unpack(self, plaintexts: Iterable[mpz]) -> NDArray[Any]:
         return self.layout.unpack(plaintexts, self.key.n, self.bound)
 
-    def require_like(self, other: EncryptedVector) -> None:
-        self.key.require_id(other.key.id)
-        if other.layout != self.layout:
-            raise InputError(
-                "the vectors differ in length, capacity or fraction bits; encrypt them alike"
-            )
+    def without_checksum(self) -> EncryptedVector:
+        layout = self.layout.without_checksum()
+        return EncryptedVector(self.key, layout, self.numbers[: layout.count], self.bound)
 
     def require_unpacked(self) -> None:
         if self.layout.slots > 1:
@@ -160,3 +152,16 @@ class EncryptedVector(Arithmetic):
 
     def _derive(self, numbers: list[mpz], bound: int) -> EncryptedVector:
         return EncryptedVector(self.key, self.layout, numbers, bound)
+
+
+def alike(vectors: Sequence[EncryptedVector]) -> Sequence[EncryptedVector]:
+    """The terms of a sum, in one layout. A sum has a checksum only if every term has."""
+    if not all(vector.layout.checksum for vector in vectors):
+        vectors = [vector.without_checksum() for vector in vectors]
+    for vector in vectors:
+        vectors[0].key.require_id(vector.key.id)
+        if vector.layout != vectors[0].layout:
+            raise InputError(
+                "the vectors differ in length, capacity or fraction bits; encrypt them alike"
+            )
+    return vectors

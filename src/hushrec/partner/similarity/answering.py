@@ -164,7 +164,7 @@ class Answerer:
         fewest = 1 if scheme_named(scheme).nearest else max(shared - 1, 1)
         if scheme == TASTES or len(people) < fewest:
             raise m.malformed("a sheet does not suit its scheme")
-        if not layout.suits(key.bits) or layout.length < 2 or layout.length % 2:
+        if not layout.suits(key.bits) or layout.checksum or layout.length < 2 or layout.length % 2:
             raise m.malformed("a sheet has an impossible packing")
         require_size(self._total(sheet), key)
 

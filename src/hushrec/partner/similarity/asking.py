@@ -125,7 +125,9 @@ class Asker:
         # A joined similarity is at most 1, with room to spare for rounding.
         joint = 2 * people << 2 * self._rule.fraction_bits
         total = joint if self._scheme.joint else weight_total(people)
-        return Layout.plan(self._key.public.bits, 2 * items, total * self._levels)
+        # A's weights add up to `total` at most, so no slot can overflow.
+        layout = Layout.plan(self._key.public.bits, 2 * items, total * self._levels)
+        return layout.without_checksum()
 
     def _plan(self, people: int, items: int, at_b: Distances) -> tuple[Layout, list[list[int]]]:
         """The packing, and for each person the factors of their rows."""

@@ -61,7 +61,8 @@ class ItemBased(QueryTerms):
         )
         shape = len(items) * self._parts, self._inputs
         matrix = coo_array((values.ravel(), (rows.ravel(), columns.ravel())), shape)
-        return Scores(items, exponents, dot(matrix, asker, self._capacity).to_bytes())
+        totals = dot(matrix, asker, self._capacity, checksum=False)
+        return Scores(items, exponents, totals.to_bytes())
 
     def open(self, key: PrivateKey, scores: Scores) -> Floats:
         """Asker: the totals × items; NaN for an item that was not scored."""

@@ -61,9 +61,8 @@ class UserBased(QueryTerms):
             for left, right in inner.pairs:
                 row[[*self._left].index(left)] += right.of(inputs.values) * self._left[left] / unit
         rated = (np.arange(len(self._left))[:, None] * self.items + inputs.items).ravel()
-        return dot(
-            _on_grid(table.reshape(len(table), -1)), asker[rated], self._sum_capacity
-        ).to_bytes()
+        weights = _on_grid(table.reshape(len(table), -1))
+        return dot(weights, asker[rated], self._sum_capacity, checksum=False).to_bytes()
 
     def read_reply(self, encoded: bytes, key: PublicKey) -> EncryptedVector:
         return read_packed(encoded, key, len(self._sum_units), self._sum_capacity)
@@ -97,7 +96,7 @@ class UserBased(QueryTerms):
         matrix = coo_array((votes.ravel(), places), (self.tallies * self.items, self.tallies))
         return dot(matrix, weights, self._capacity(ballot.cohort)).to_bytes()
 
-    def total(self, key: PublicKey, cohort: int) -> Total:
+    def total(self, key: PublicKey, cohort: int) -> Total[EncryptedVector]:
         """Recommender: an empty total of votes."""
         return Total(key, self.tallies * self.items, self._capacity(cohort))
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from hushrec.crypto.elgamal import threshold
-from hushrec.crypto.elgamal.keys import EncryptedVector, PrivateKey, PublicKey, Total
+from hushrec.crypto import threshold_elgamal
+from hushrec.crypto.elgamal.keys import EncryptedVector, PrivateKey, PublicKey
+from hushrec.crypto.totals import Total
 from hushrec.protocol.clipping import Integers
 from hushrec.protocol.messages import Release
 from hushrec.protocol.plan import Round
@@ -22,7 +23,7 @@ class _UnderElGamal(EncryptedSum):
     def encrypt(self, round: Round, group: int, values: Integers) -> bytes:
         return self.keys[group].encrypt(values, round.limit).to_bytes()
 
-    def total(self, round: Round, group: int) -> Total:
+    def total(self, round: Round, group: int) -> Total[EncryptedVector]:
         return Total(self.keys[group], round.step.length, round.limit)
 
 
@@ -68,10 +69,10 @@ class _Unmasker(Opener):
 class ThresholdElGamalSum(_UnderElGamal, ThresholdSum):
     name = "threshold-elgamal"
     opening_work = 6
-    key_type = threshold.ThresholdKey
-    holder_type = threshold.Holder
+    key_type = threshold_elgamal.ThresholdKey
+    holder_type = threshold_elgamal.Holder
 
     @staticmethod
     def deal(sharing: Sharing, tick: Callable[[], None]) -> DealtKey:
-        key, holders = threshold.deal(sharing.holders, sharing.needed)
+        key, holders = threshold_elgamal.deal(sharing.holders, sharing.needed)
         return DealtKey(key.to_bytes(), [holder.to_secret_bytes() for holder in holders])

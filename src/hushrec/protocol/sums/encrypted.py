@@ -4,8 +4,8 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from hushrec.crypto.common import RunningTotal
 from hushrec.crypto.sharing import Combined
+from hushrec.crypto.totals import Total
 from hushrec.errors import WrongKeyError
 from hushrec.protocol.clipping import Integers, Vector
 from hushrec.protocol.messages import Release, Ticket
@@ -23,7 +23,7 @@ class EncryptedSum(SecureSum):
     def encrypt(self, round: Round, group: int, values: Integers) -> bytes: ...
 
     @abstractmethod
-    def total(self, round: Round, group: int) -> RunningTotal[Any]:
+    def total(self, round: Round, group: int) -> Total[Any]:
         """An empty total, with room for `round.limit`."""
 
     def hide(

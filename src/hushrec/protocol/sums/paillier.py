@@ -5,7 +5,7 @@ from functools import partial
 
 from hushrec.crypto import threshold_paillier
 from hushrec.crypto.packing import Layout
-from hushrec.crypto.paillier.keys import PrivateKey, PublicKey
+from hushrec.crypto.paillier.keys import EncryptedVector, PrivateKey, PublicKey
 from hushrec.crypto.totals import Blinding, Total, blind, open_blinded
 from hushrec.protocol.clipping import Integers
 from hushrec.protocol.messages import Release
@@ -27,7 +27,7 @@ class _UnderPaillier(EncryptedSum):
     def encrypt(self, round: Round, group: int, values: Integers) -> bytes:
         return self.keys[group].encrypt(values, round.limit).to_bytes()
 
-    def total(self, round: Round, group: int) -> Total:
+    def total(self, round: Round, group: int) -> Total[EncryptedVector]:
         return Total(self.keys[group], round.step.length, round.limit)
 
 
@@ -43,8 +43,7 @@ class PaillierSum(_UnderPaillier):
 
     @staticmethod
     def deal(sharing: Sharing, tick: Callable[[], None]) -> DealtKey:
-        # Blinding leaves the subgroup, so that variant would add an assumption and save nothing.
-        key = PrivateKey.generate(sharing.key_bits, subgroup=False)
+        key = PrivateKey.generate(sharing.key_bits)
         return DealtKey(key.public.to_bytes(), [key.to_secret_bytes()])
 
     def ask(self, round: Round, group: int, total: bytes) -> tuple[bytes, bytes]:

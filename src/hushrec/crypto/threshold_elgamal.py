@@ -1,4 +1,4 @@
-"""ElGamal whose key is shared among holders, with a trusted dealer.
+"""ElGamal whose key is shared among key holders, with a trusted dealer.
 
 Holder u sends s_u·c₁ for each value, and one Chaum–Pedersen proof for a random sum of them all.
 """
@@ -52,7 +52,7 @@ class ThresholdKey:
     def check_share(self, vector: EncryptedVector, holder: int, share: bytes) -> None:
         """Raise unless this one share is right, so that a combiner knows to ask another holder."""
         if self._verified(holder, vector.exported().firsts, share) is None:
-            raise FormatError(f"the share of holder {holder} fails its proof")
+            raise FormatError(f"the share of key holder {holder} fails its proof")
 
     def combine(self, vector: EncryptedVector, shares: Mapping[int, bytes]) -> Combined:
         """Decrypt from shares by holder number, leaving out and naming the wrong ones."""
