@@ -11,7 +11,8 @@ from hushrec.crypto.paillier.primes import safe_primes
 from hushrec.crypto.threshold_paillier import deal
 from hushrec.crypto.totals import Total
 from hushrec.evaluation.reports.charts import Chart, Series
-from hushrec.models.learner import Figures
+from hushrec.models.drivers import prepare
+from hushrec.models.method import Figures
 from published import KEY_BITS, Charts, Setup, timed
 
 BOUND, CAPACITY = 2**15, 2**31 - 1
@@ -66,7 +67,7 @@ def threshold(setup: Setup) -> Charts:
 def iteration(setup: Setup) -> Charts:
     """One encrypted iteration of 500 users at k = 4, scaled up from vectors of 1,000 values."""
     figures = Figures(devices=USERS, items=len(setup.ratings.catalogue), scale=setup.ratings.scale)
-    scale = FactorsEM(rank=4).prepare(figures).steps(figures)[0].length / SAMPLE
+    scale = prepare(FactorsEM(rank=4), figures).steps(figures)[0].length / SAMPLE
     groups_at = {0: 1, 5: 10, 10: 5, 50: 1}
     together, in_turn = [], []
     for t, groups in groups_at.items():

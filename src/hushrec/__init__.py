@@ -22,10 +22,11 @@ if TYPE_CHECKING:
     from hushrec.models.factors.em import FactorsEM as FactorsEM
     from hushrec.models.factors.learner import Factors as Factors
     from hushrec.models.item_knn import ItemKNN as ItemKNN
+    from hushrec.models.learner import Learner as Learner
+    from hushrec.models.loading import load as load
     from hushrec.models.model import Model as Model
     from hushrec.models.model import Predictions as Predictions
     from hushrec.models.model import Recommendations as Recommendations
-    from hushrec.models.model import load as load
     from hushrec.models.neighbours.jukebox import Jukebox as Jukebox
     from hushrec.models.online import Online as Online
     from hushrec.models.ranking.learner import Ranking as Ranking
@@ -43,6 +44,7 @@ _HOMES = {
     "HushrecError": "errors",
     "ItemKNN": "models.item_knn",
     "Jukebox": "models.neighbours.jukebox",
+    "Learner": "models.learner",
     "Model": "models.model",
     "Online": "models.online",
     "Operator": "service.recommender.operator",
@@ -58,7 +60,7 @@ _HOMES = {
     "audit": "evaluation.audit",
     "compare": "evaluation.comparison",
     "evaluate": "evaluation.metrics",
-    "load": "models.model",
+    "load": "models.loading",
     "read_catalogue": "data.reading",
     "read_ratings": "data.reading",
     "read_split": "data.reading",

@@ -25,8 +25,8 @@ from hushrec.crypto.paillier.keys import PrivateKey
 from hushrec.data.catalogue import Catalogue
 from hushrec.errors import HushrecError
 from hushrec.formats import Format
-from hushrec.models.learner import State
-from hushrec.models.model import model_from_bytes
+from hushrec.models.loading import model_from_bytes
+from hushrec.models.method import State
 from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.models.registry import LEARNERS, learner_named
 from hushrec.partner.company import Company

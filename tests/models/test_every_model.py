@@ -11,7 +11,7 @@ import hushrec
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.scale import Scale
 from hushrec.errors import FormatError, InputError
-from hushrec.models.model import model_from_bytes
+from hushrec.models.loading import model_from_bytes
 from hushrec.models.registry import LEARNERS, learner_named
 
 TRAIN, TEST = planted_ratings().split(random_state=0)

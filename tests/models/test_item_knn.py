@@ -6,8 +6,10 @@ from support import STARS, example, example_ratings, planted_ratings, ratings_fr
 from hushrec.data.scale import Scale
 from hushrec.errors import InputError
 from hushrec.evaluation.simulation.run import simulate
+from hushrec.models.drivers import prepare
 from hushrec.models.item_knn import PAIRS, ItemKNN
-from hushrec.models.learner import Figures, Learner
+from hushrec.models.learner import Learner
+from hushrec.models.method import Figures
 from hushrec.models.sums import NoisySum
 
 TEA = example_ratings("tea_coffee")
@@ -54,7 +56,7 @@ def test_training_over_masks_equals_the_fit(settings):
 
 def test_other_people_may_attend_each_round():
     figures = Figures(devices=110, items=25, scale=STARS)
-    learner, state = ItemKNN(similarity="msd").prepare(figures), {}
+    learner, state = prepare(ItemKNN(similarity="msd"), figures), {}
     cohorts = RATINGS.profiles.take(np.arange(5)), RATINGS.profiles
     for number, (step, cohort) in enumerate(zip(learner.steps(figures), cohorts, strict=True)):
         vector = learner.terms(figures, number, state, cohort).added(step)
@@ -70,7 +72,7 @@ def test_the_bound_never_bites(settings, scale):
     table = {"low": ends[:1] * 16, "high": ends[1:] * 16, "both": ends * 8, "none": []}
     people = ratings_from({u: dict(enumerate(own)) for u, own in table.items()}, scale).profiles
     figures = Figures(devices=4, items=16, scale=scale)
-    learner = ItemKNN(**settings).prepare(figures)
+    learner = prepare(ItemKNN(**settings), figures)
     state = {"counts": np.ones(16), "means": np.full(16, float(scale.low))}
     for number, step in enumerate(learner.steps(figures)):
         terms = learner.terms(figures, number, state, people)
@@ -90,7 +92,7 @@ def test_candidates_are_the_pairs_with_a_most_rated_item():
 @pytest.mark.parametrize("items", [3_000, 10_000, 1_000_000])
 def test_a_report_grows_with_the_items(similarity, items):
     figures = Figures(devices=10**6, items=items, scale=STARS)
-    step = ItemKNN(similarity=similarity).prepare(figures).steps(figures)[PAIRS]
+    step = prepare(ItemKNN(similarity=similarity), figures).steps(figures)[PAIRS]
     assert items - 1 <= step.rows <= 256 * items
     assert step.length < 2**24
     assert figures.devices << step.precision < 2**63

@@ -17,7 +17,7 @@ from msgspec.msgpack import decode, encode
 
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Profiles
-from hushrec.models.model import model_from_bytes
+from hushrec.models.loading import model_from_bytes
 from hushrec.protocol.device.reports import Credential, Task
 from hushrec.protocol.messages import REPORT
 from hushrec.protocol.plan import read_plan

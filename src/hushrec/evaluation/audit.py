@@ -17,7 +17,8 @@ from hushrec.data.ratings import Ratings
 from hushrec.errors import InputError
 from hushrec.evaluation.simulation.run import simulate
 from hushrec.evaluation.trial import Watcher
-from hushrec.models.learner import Learner, check_setting
+from hushrec.limits import check_setting
+from hushrec.models.learner import Learner
 from hushrec.models.sums import NoisySum
 from hushrec.protocol.device.reports import Task, new_credential
 from hushrec.protocol.helper import Helper

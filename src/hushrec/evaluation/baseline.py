@@ -7,7 +7,7 @@ import numpy as np
 from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.data.ratings import Ratings
 from hushrec.evaluation.trial import Trial
-from hushrec.models.learner import Figures, Learner, Shapes
+from hushrec.models.method import Figures, Method, Shapes
 from hushrec.models.model import Model, Predictions
 
 # As if each item and each user had this many more ratings, all average.
@@ -15,7 +15,7 @@ _ITEM_DAMPING = 10
 _USER_DAMPING = 5
 
 
-class _Baseline(Learner, frozen=True):
+class _Baseline(Method, frozen=True):
     name = "baseline"
 
 
@@ -31,9 +31,6 @@ class _Averages(Model[_Baseline]):
 
     def scores(self, profiles: Profiles) -> Floats:
         return np.tile(self.parameters["count"], (len(profiles), 1))
-
-    def similarities(self, item: int) -> Floats:
-        return np.full(self.figures.items, np.nan)
 
     def estimates(self, profiles: Profiles, people: Positions, items: Positions) -> Predictions:
         assert self.scale

@@ -6,6 +6,7 @@ from statistics import fmean, stdev
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec.structs import fields
 
 from hushrec.data.ratings import Ratings
 from hushrec.errors import HushrecError, InputError
@@ -14,7 +15,9 @@ from hushrec.evaluation.metrics import Evaluation, evaluate
 from hushrec.evaluation.simulation.conditions import Conditions
 from hushrec.evaluation.simulation.run import simulate
 from hushrec.evaluation.trial import Trial, Watcher
-from hushrec.models.learner import Figures, Learner, check_setting
+from hushrec.limits import check_setting
+from hushrec.models.drivers import exact_figures, prepare
+from hushrec.models.learner import Learner
 from hushrec.protocol.sums.registry import sum_named
 
 if TYPE_CHECKING:
@@ -81,9 +84,9 @@ def compare(
     labelled = dict(learners) if isinstance(learners, Mapping) else _labelled(learners)
     if not (labelled and sums):
         raise InputError("there is nothing to compare; give a model and a sum")
-    figures = Figures(devices=len(ratings.users), items=len(ratings.catalogue), scale=ratings.scale)
+    figures = exact_figures(ratings)
     for learner in labelled.values():
-        learner.prepare(figures)
+        prepare(learner, figures)
     terms = {name: _for_sum(name, conditions) for name in sums}
     splits = (
         [(ratings, test)] if test is not None else folded(ratings, folds, conditions.get("seed"))
@@ -154,12 +157,15 @@ def _labelled(learners: Iterable[Learner]) -> dict[str, Learner]:
     """Each name, followed by the settings that are not the defaults."""
 
     def label(learner: Learner) -> str:
-        usual = type(learner)()
-        changed = [n for n in learner.__struct_fields__ if getattr(learner, n) != getattr(usual, n)]
+        changed = [f.name for f in fields(learner) if getattr(learner, f.name) != f.default]
         settings = ",".join(f"{name}={getattr(learner, name)}" for name in changed)
         return f"{learner.name}:{settings}" if settings else learner.name
 
-    return {label(learner): learner for learner in learners}
+    labelled: dict[str, Learner] = {}
+    for learner in learners:
+        if labelled.setdefault(label(learner), learner) != learner:
+            raise InputError(f"two learners are called {label(learner)}; pass {{label: learner}}")
+    return labelled
 
 
 def _for_sum(name: str, conditions: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,9 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.data.ratings import Ratings
 from hushrec.errors import InputError
-from hushrec.models.learner import Figures, Shapes, State, check_setting
+from hushrec.limits import check_setting
+from hushrec.models.drivers import exact_figures, prepare
+from hushrec.models.method import Figures, Shapes, State
 from hushrec.models.model import Model
 from hushrec.models.neighbours.averages import Averages, Centre
 from hushrec.models.neighbours.features import power_of_two
@@ -165,9 +167,8 @@ class ItemKNN(Neighbourhood, frozen=True, kw_only=True):
         self, ratings: Ratings, *, seed: int | None = None, earlier: Model[Any] | None = None
     ) -> "ItemKNNModel":
         """Train in the clear, on all pairs unless `candidates` is set, whatever their number."""
-        people, items = ratings.profiles, len(ratings.catalogue)
-        figures = Figures(devices=len(people), items=items, scale=ratings.scale)
-        learner, scale = self.prepare(figures, earlier), scale_of(figures)
+        people, figures = ratings.profiles, exact_figures(ratings)
+        learner, scale = prepare(self, figures, earlier), scale_of(figures)
         averages = Averages.of(people, scale, learner.min_overlap or 1)
         pairs = learner.pairs_in_the_clear(averages)
         inputs = learner.similarity_inputs(averages, people)
@@ -218,6 +219,9 @@ class ItemKNNModel(NeighbourModel[ItemKNN]):
         items = len(self.catalogue)
         places = items, self.learner.kept(items)
         return {"counts": (items,), "means": (items,), "neighbours": places, "weights": places}
+
+    def served(self, *, private_scores: bool = False) -> bytes:
+        return PublicPart.of(self).served() if private_scores else super().served()
 
     @property
     def averages(self) -> Averages:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -18,10 +17,10 @@ from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.data.scale import Scale
 from hushrec.errors import FormatError, InputError
 from hushrec.formats import Format
-from hushrec.models.learner import Figures, Learner, Shapes, State, as_arrays, check_setting, misfit
-from hushrec.models.registry import learner_named, settings_of
+from hushrec.limits import check_setting
+from hushrec.models.method import Figures, Method, Shapes, State, as_arrays, misfit, settings_of
 
-Method = TypeVar("Method", bound=Learner)
+AnyMethod = TypeVar("AnyMethod", bound=Method)
 
 _SCORES_PER_BLOCK = 2_000_000
 
@@ -49,30 +48,36 @@ class Predictions:
     fallback: NDArray[np.bool_]
 
 
-class Model(ABC, Generic[Method]):
+class Model(ABC, Generic[AnyMethod]):
     """Scores items for anyone who shows it their ratings, with no retraining."""
 
     def __init__(
-        self, learner: Method, figures: Figures, catalogue: Catalogue, parameters: State
+        self, learner: AnyMethod, figures: Figures, catalogue: Catalogue, parameters: State
     ) -> None:
         self.learner = learner
         self.figures = figures
         self.catalogue = catalogue
         self.parameters = as_arrays(parameters)
-        if problem := misfit(self.parameters, self.shapes()):
+        shapes, checkpoint = self.shapes(), self.checkpoint()
+        whole = checkpoint.keys() & parameters.keys()
+        if problem := misfit(self.parameters, shapes | checkpoint if whole else shapes):
             raise FormatError(f"malformed model: {problem}; train or fetch it again")
 
     @abstractmethod
     def shapes(self) -> Shapes:
-        """The arrays that `parameters` must hold."""
+        """The arrays that scoring needs."""
+
+    def checkpoint(self) -> Shapes:
+        """The arrays that only a later training needs. A device's copy lacks them."""
+        return {}
 
     @abstractmethod
     def scores(self, profiles: Profiles) -> Floats:
         """Profiles × items, finite, higher is better. Empty profiles get what suits most people."""
 
-    @abstractmethod
     def similarities(self, item: int) -> Floats:
         """How alike each item is to this one; NaN where that is unknown."""
+        return np.full(len(self.catalogue), np.nan)
 
     def estimates(self, profiles: Profiles, people: Positions, items: Positions) -> Predictions:
         """The rating of `items[n]` by `profiles[people[n]]`, on the scale. Item -1 is unknown."""
@@ -133,8 +138,8 @@ class Model(ABC, Generic[Method]):
         """A copy that never lists these items."""
         own = self.catalogue
         withdrawn = [*own.withdrawn, *as_ids(items)]
-        return self.learner.model(
-            self.figures, Catalogue(own, own.titles, withdrawn), self.parameters
+        return type(self)(
+            self.learner, self.figures, Catalogue(own, own.titles, withdrawn), self.parameters
         )
 
     def save(self, path: FilePath) -> None:
@@ -142,15 +147,17 @@ class Model(ABC, Generic[Method]):
         replace_file(path, self.to_bytes())
 
     def to_bytes(self) -> bytes:
-        return _MODEL.encode(
-            _StoredModel(
-                self.learner.name,
-                settings_of(self.learner),
-                self.figures,
-                self.catalogue.to_bytes(),
-                self.parameters,
-            )
-        )
+        """All of the model, with the checkpoint from which a training can resume."""
+        return self._encoded(self.parameters)
+
+    def served(self, *, private_scores: bool = False) -> bytes:
+        """What devices download. With `private_scores`, a model that can keeps its scores back."""
+        return self._encoded({name: self.parameters[name] for name in self.shapes()})
+
+    def _encoded(self, arrays: State) -> bytes:
+        learner, catalogue = self.learner, self.catalogue.to_bytes()
+        named = learner.name, settings_of(learner)
+        return MODEL.encode(_Stored(*named, self.figures, catalogue, arrays, own_class(learner)))
 
     def __repr__(self) -> str:
         return f"<model of {len(self.catalogue):,} items by {self.learner!r}>"
@@ -188,32 +195,18 @@ def top(scores: Floats, n: int) -> tuple[Positions, Floats]:
     return best, np.take_along_axis(scores, best, 1)
 
 
-class _StoredModel(msgspec.Struct):
+def own_class(method: Method) -> str:
+    """The class's name, unless it comes with hushrec."""
+    return "" if method.__module__.startswith("hushrec.") else type(method).__name__
+
+
+class _Stored(msgspec.Struct, omit_defaults=True):
     model: str
     settings: dict[str, Any]
     figures: Figures
     catalogue: bytes
     parameters: State
+    own_class: str = ""
 
 
-_MODEL = Format("model", _StoredModel)
-
-
-def model_from_bytes(data: bytes) -> Model[Any]:
-    stored = _MODEL.decode(data)
-    catalogue = Catalogue.from_bytes(stored.catalogue)
-    if stored.figures.items != len(catalogue):
-        raise FormatError("malformed model: its catalogue has the wrong size; use another copy")
-    try:
-        learner = learner_named(stored.model, stored.settings).prepare(stored.figures)
-    except InputError as error:
-        raise FormatError(f"malformed model: {error}") from None
-    return learner.model(stored.figures, catalogue, stored.parameters)
-
-
-def load(path: FilePath) -> Model[Any]:
-    """Read a model that `Model.save` wrote."""
-    try:
-        return model_from_bytes(Path(path).read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+MODEL = Format("model", _Stored)

@@ -10,8 +10,9 @@ from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.data.ratings import Ratings
 from hushrec.data.scale import checked_value
 from hushrec.errors import InputError
+from hushrec.models.drivers import prepare
 from hushrec.models.item_knn import ItemKNN
-from hushrec.models.learner import Figures
+from hushrec.models.method import Figures
 from hushrec.models.model import Predictions
 from hushrec.models.neighbours.averages import Averages
 from hushrec.models.neighbours.neighbourhood import VALUES_PER_BLOCK, scale_of
@@ -129,7 +130,7 @@ class Online:
         return Figures(devices=len(own.users), items=len(own.catalogue), scale=own.scale)
 
     def _learner(self) -> UserKNN | ItemKNN:
-        return self._settings.prepare(self._figures())
+        return prepare(self._settings, self._figures())
 
     def _empty_sums(self, count: int) -> Floats:
         if (size := len(self._measure.sums) * count**2) > _MOST_SUMS:

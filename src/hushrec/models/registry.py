@@ -1,6 +1,11 @@
-"""Learners by name. Each is imported on first use, so that a device starts quickly."""
+"""Learners by name: hushrec's own, then those defined in this process, then entry points.
+
+Each is imported only when it is asked for.
+"""
 
 from collections.abc import Mapping
+from importlib.metadata import EntryPoints, entry_points
+from inspect import isabstract
 from pkgutil import resolve_name
 from typing import Any
 
@@ -9,6 +14,7 @@ import msgspec
 from hushrec.data.scale import Scale
 from hushrec.errors import InputError
 from hushrec.models.learner import Learner
+from hushrec.models.method import DEFINED, settings_of
 
 LEARNERS = {
     "factors": "hushrec.models.factors.learner:Factors",
@@ -22,9 +28,13 @@ LEARNERS = {
 
 def learner_named(name: str, settings: Mapping[str, Any]) -> Learner:
     """The learner `name` with these settings, checked."""
-    if name not in LEARNERS:
-        raise InputError(f"there is no model {name[:40]!r}; choose from {', '.join(LEARNERS)}")
-    method: type[Learner] = resolve_name(LEARNERS[name])
+    method = DEFINED[name] if name in DEFINED and name not in LEARNERS else _installed(name)
+    if not (method and issubclass(method, Learner) and not isabstract(method)):
+        known = ", ".join([*LEARNERS, *_entry_points().names])
+        raise InputError(
+            f"there is no model {name[:40]!r}; choose from {known}, "
+            "or define or install its learner first"
+        )
     if unknown := settings.keys() - set(method.__struct_fields__):
         raise InputError(
             f"{name} has no setting {min(unknown)[:40]!r}; "
@@ -36,9 +46,30 @@ def learner_named(name: str, settings: Mapping[str, Any]) -> Learner:
         raise InputError(f"{name}: {error}") from None
 
 
-def settings_of(learner: Learner) -> dict[str, Any]:
-    settings: dict[str, Any] = msgspec.to_builtins(learner, enc_hook=lambda number: number.item())
-    return settings
+def register(learner: Learner) -> bool:
+    """Make the learner's name stand for its class. Returns whether other processes know it too."""
+    method, installed = type(learner), _installed(learner.name)
+    if learner.name in LEARNERS and method is not installed:
+        raise InputError(f"the name {learner.name!r} is taken; give your learner another `name`")
+    DEFINED[learner.name] = method
+    try:
+        settings_of(learner)
+    except TypeError:
+        raise InputError(f"{learner.name} has a setting that is no number, text or list") from None
+    return method is installed
+
+
+def _installed(name: str) -> type[Learner] | None:
+    if name not in LEARNERS and name not in _entry_points().names:
+        return None
+    method = resolve_name(LEARNERS.get(name) or _entry_points()[name].value)
+    if not (isinstance(method, type) and issubclass(method, Learner) and method.name == name):
+        raise InputError(f"the entry point {name!r} must be a Learner class with that `name`")
+    return method
+
+
+def _entry_points() -> EntryPoints:
+    return entry_points(group="hushrec.learners")
 
 
 def default_model(scale: Scale | None) -> str:

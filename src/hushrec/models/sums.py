@@ -7,6 +7,8 @@ import numpy as np
 
 from hushrec.data.profiles import Floats, Positions
 
+_CLEAR = 4  # deviations, which noise alone passes once in 30,000 times
+
 
 class Step(msgspec.Struct, frozen=True, kw_only=True):
     """One sum. Each device's vector is `rows` × `width` values, row by row, then `tail` more.
@@ -70,3 +72,7 @@ class NoisySum:
     def of(cls, step: Step, vector: Floats, cohort: int, noise: float = 0.0) -> "NoisySum":
         split = step.rows * step.width
         return cls(vector[:split].reshape(step.rows, step.width), vector[split:], cohort, noise)
+
+    def shows(self, weights: Floats) -> bool:
+        """Whether these values of the sum, to which devices only add, are more than its noise."""
+        return bool(weights.sum() > _CLEAR * self.noise * weights.size**0.5)

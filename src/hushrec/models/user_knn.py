@@ -14,7 +14,8 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.data.ratings import Ratings
 from hushrec.data.scale import Scale
-from hushrec.models.learner import Figures, Shapes, State
+from hushrec.models.drivers import exact_figures, prepare
+from hushrec.models.method import Figures, Shapes, State
 from hushrec.models.model import Model
 from hushrec.models.neighbours.averages import Averages, Centre
 from hushrec.models.neighbours.item_means import close_means, means_step, means_terms
@@ -39,9 +40,6 @@ class UserKNN(Neighbourhood, frozen=True, kw_only=True):
     def steps(self, figures: Figures) -> list[Step]:
         """Peers answer queries later. Training gives only the items' counts and means."""
         return [means_step(figures)]
-
-    def shapes(self, figures: Figures, step: int) -> Shapes:
-        return {}
 
     def terms(self, figures: Figures, step: int, state: State, profiles: Profiles) -> Terms:
         return means_terms(scale_of(figures), profiles)
@@ -73,11 +71,10 @@ class UserKNN(Neighbourhood, frozen=True, kw_only=True):
         self, ratings: Ratings, *, seed: int | None = None, earlier: Model[Any] | None = None
     ) -> "UserKNNModel":
         """Keep everyone's profile as a peer, in an order that says nothing of their ids."""
-        people = ratings.profiles
-        figures = Figures(devices=len(people), items=len(ratings.catalogue), scale=ratings.scale)
+        people, figures = ratings.profiles, exact_figures(ratings)
         peers = people.take(sorted(range(len(people)), key=_contents(people).__getitem__))
         parameters = {"starts": peers.starts, "items": peers.items, "values": peers.values}
-        return self.prepare(figures, earlier).with_peers(figures, ratings.catalogue, parameters)
+        return prepare(self, figures, earlier).with_peers(figures, ratings.catalogue, parameters)
 
     def model(
         self, figures: Figures, catalogue: Catalogue, parameters: State

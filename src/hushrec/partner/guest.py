@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from hushrec.crypto.paillier.keys import PrivateKey
 from hushrec.data.profiles import Floats, Positions
 from hushrec.errors import InputError
-from hushrec.models.learner import check_setting
+from hushrec.limits import check_setting
 from hushrec.partner import consent
 from hushrec.partner import messages as m
 from hushrec.partner.advice import (

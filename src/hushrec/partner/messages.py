@@ -10,7 +10,7 @@ import numpy as np
 from hushrec.crypto.packing import Layout
 from hushrec.data.profiles import Positions
 from hushrec.formats import Format
-from hushrec.models.learner import check_setting
+from hushrec.limits import check_setting
 from hushrec.protocol.refusals import Cause, Refusal
 
 Request = TypeVar("Request")

@@ -7,7 +7,7 @@ from typing import Any, Self
 import msgspec
 
 from hushrec.errors import InputError
-from hushrec.models.learner import check_setting
+from hushrec.limits import check_setting
 from hushrec.partner.messages import Limits, Side
 from hushrec.partner.schemes import TASTES, scheme_named
 from hushrec.protocol.accounting import DEFAULT_EPSILON, mu_of

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import lru_cache
 
-from hushrec.models.learner import check_setting
+from hushrec.limits import check_setting
 
 DEFAULT_EPSILON = 10.0
 DEFAULT_DELTA = 1e-6

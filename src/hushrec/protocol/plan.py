@@ -12,7 +12,10 @@ import numpy as np
 from hushrec.data.catalogue import Catalogue
 from hushrec.errors import FormatError, InputError
 from hushrec.formats import Format
-from hushrec.models.learner import Figures, Learner, check_setting
+from hushrec.limits import check_setting
+from hushrec.models.drivers import prepare
+from hushrec.models.learner import Learner
+from hushrec.models.method import Figures
 from hushrec.models.registry import learner_named
 from hushrec.models.sums import Step
 
@@ -106,7 +109,7 @@ class Plan(
 
     @cached_property
     def learner(self) -> Learner:
-        return learner_named(self.model, self.settings).prepare(self.figures)
+        return prepare(learner_named(self.model, self.settings), self.figures)
 
     @property
     def max_rounds(self) -> int:

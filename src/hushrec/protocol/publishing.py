@@ -8,7 +8,7 @@ from hushrec.crypto.sealing import Sealer, Unsealer
 from hushrec.crypto.signing import Signer, verified
 from hushrec.errors import WrongKeyError
 from hushrec.formats import Body, Format
-from hushrec.models.learner import State
+from hushrec.models.method import State
 from hushrec.protocol.messages import Digest
 from hushrec.protocol.plan import Count, Turn
 from hushrec.protocol.refusals import Cause, Refusal

@@ -11,7 +11,7 @@ from hushrec.device.keyholder import SHARE, Share
 from hushrec.errors import InputError
 from hushrec.io.documents import document_bytes, read_document
 from hushrec.io.link import Link
-from hushrec.models.learner import check_setting
+from hushrec.limits import check_setting
 from hushrec.models.registry import learner_named
 from hushrec.protocol.accounting import DEFAULT_EPSILON, mu_of
 from hushrec.protocol.deployment import Address, Deployment, SumKeys

@@ -8,7 +8,7 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.errors import InputError
 from hushrec.evaluation.simulation.run import simulate
 from hushrec.models.factors.em import FactorsEM
-from hushrec.models.learner import Figures
+from hushrec.models.method import Figures
 from hushrec.models.sums import NoisySum
 
 INPUTS, EXPECTED = example("factor_analysis_em")

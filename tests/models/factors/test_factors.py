@@ -11,10 +11,11 @@ from hushrec.data.scale import Scale
 from hushrec.errors import FormatError, InputError
 from hushrec.evaluation.baseline import baseline
 from hushrec.evaluation.simulation.run import simulate
+from hushrec.models.drivers import prepare
 from hushrec.models.factors.evidence import blend, denoised, ratio, shrunk
 from hushrec.models.factors.learner import Factors
 from hushrec.models.factors.model import ItemFactors
-from hushrec.models.learner import Figures
+from hushrec.models.method import Figures
 from hushrec.models.model import top
 from hushrec.models.sums import NoisySum
 
@@ -32,7 +33,7 @@ def noisily(learner, ratings, noise=NOISE, dropout=0.0, devices=None, earlier=No
         noise=noise,
         warm=earlier is not None,
     )
-    learner = learner.prepare(figures, earlier)
+    learner = prepare(learner, figures, earlier)
     state = learner.start(figures, ratings.catalogue, rng, earlier)
     for number, step in enumerate(learner.steps(figures)):
         cohort = everyone.take(np.flatnonzero(rng.random(len(everyone)) >= dropout))
@@ -113,7 +114,7 @@ def test_a_device_sends_the_gradient_of_its_log_likelihood():
 @pytest.mark.parametrize("noise", [0, NOISE])
 def test_a_vector_depends_on_one_profile_alone(fitted, noise):
     figures = Figures(devices=1000, items=60, scale=STARS, noise=noise, warm=True)
-    learner = Factors().prepare(figures, fitted)
+    learner = prepare(Factors(), figures, fitted)
     state = learner.start(figures, TRAIN.catalogue, np.random.default_rng(0), fitted)
     people, step = [*range(30), -1], learner.steps(figures)[0]
     together = learner.terms(figures, 0, state, TRAIN.profiles.take(people))

@@ -11,7 +11,7 @@ from support import STARS, planted_ratings, ratings_from
 from hushrec.errors import FormatError, InputError
 from hushrec.models import item_knn
 from hushrec.models.item_knn import ItemKNN
-from hushrec.models.model import model_from_bytes
+from hushrec.models.loading import model_from_bytes
 from hushrec.models.neighbours import neighbourhood
 from hushrec.models.neighbours.jukebox import Jukebox
 from hushrec.models.neighbours.neighbourhood import PREDICTORS

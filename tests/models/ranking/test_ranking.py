@@ -11,8 +11,9 @@ from hushrec.errors import InputError
 from hushrec.evaluation.metrics import evaluate
 from hushrec.evaluation.simulation.run import simulate
 from hushrec.evaluation.trial import Trial
-from hushrec.models.learner import Figures
-from hushrec.models.model import model_from_bytes
+from hushrec.models.drivers import prepare
+from hushrec.models.loading import model_from_bytes
+from hushrec.models.method import Figures
 from hushrec.models.ranking.learner import Ranking
 from hushrec.models.sums import NoisySum
 
@@ -47,7 +48,7 @@ def noisy(learner, noise=NOISE, ratings=TRAIN, earlier=None, seed=0):
         noise=noise,
         warm=earlier is not None,
     )
-    learner = learner.prepare(figures, earlier)
+    learner = prepare(learner, figures, earlier)
     state = learner.start(figures, ratings.catalogue, rng, earlier)
     for number, step in enumerate(learner.steps(figures)):
         sigma = noise / step.share**0.5
@@ -130,7 +131,7 @@ def test_play_counts_weigh_as_documented_and_are_never_clipped(model):
 @pytest.mark.parametrize("step", [0, 1])
 def test_a_vector_is_bounded_and_the_same_in_any_batch(step):
     figures = Figures(devices=600, items=ITEMS, scale=None, noise=NOISE)
-    learner, rng = Ranking().prepare(figures), np.random.default_rng(0)
+    learner, rng = prepare(Ranking(), figures), np.random.default_rng(0)
     state = {name: rng.random(shape) for name, shape in learner.shapes(figures, step).items()}
     plan = learner.steps(figures)[step]
 
@@ -201,7 +202,7 @@ def test_degenerate_data_gives_finite_scores(by_user, learner, noise):
 @pytest.mark.parametrize("noise", [0, 0.03, NOISE, 50])
 def test_default_plans_keep_to_the_budget_and_to_narrow_words(devices, noise):
     figures = Figures(devices=devices, items=20_000, scale=None, noise=noise)
-    steps = Ranking().prepare(figures).steps(figures)
+    steps = prepare(Ranking(), figures).steps(figures)
     assert sum(step.share for step in steps) == pytest.approx(1)
     assert all(devices * 2 ** (step.precision - 3) < 2**31 for step in steps)
     assert all(step.length <= 2_000_000 for step in steps)

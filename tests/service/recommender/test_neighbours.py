@@ -16,7 +16,7 @@ from hushrec.device.neighbours import RemoteDesk
 from hushrec.errors import InputError
 from hushrec.io.link import Link
 from hushrec.models.item_knn import ItemKNN
-from hushrec.models.model import model_from_bytes
+from hushrec.models.loading import model_from_bytes
 from hushrec.models.user_knn import UserKNN
 from hushrec.protocol.deployment import Address
 from hushrec.protocol.publishing import MODEL

@@ -23,8 +23,8 @@ from hushrec.evaluation.partner.result import (
     RoleCost,
 )
 from hushrec.evaluation.trial import Watcher
+from hushrec.limits import check_setting
 from hushrec.models.factors.learner import Factors
-from hushrec.models.learner import check_setting
 from hushrec.models.model import top
 from hushrec.partner.advice import Advisor, NeighbourAdvisor, TasteAdvisor
 from hushrec.partner.company import Company

@@ -26,7 +26,7 @@ from hushrec.evaluation.reports.sweeps import sweep
 from hushrec.evaluation.simulation.conditions import Conditions
 from hushrec.evaluation.trial import Trial, Watcher
 from hushrec.models.learner import Learner
-from hushrec.models.registry import settings_of
+from hushrec.models.method import settings_of
 from hushrec.protocol.accounting import mu_of
 from hushrec.protocol.sums.registry import sum_named
 from hushrec.service.pages import render

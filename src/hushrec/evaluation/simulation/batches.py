@@ -11,7 +11,8 @@ import numpy as np
 from hushrec.cores import Arguments, Workers
 from hushrec.data.profiles import Profiles
 from hushrec.formats import Format
-from hushrec.models.learner import State
+from hushrec.models.drivers import batches
+from hushrec.models.method import State
 from hushrec.protocol.device.reports import Credential, Task, new_credential
 from hushrec.protocol.messages import REPORT, Report
 from hushrec.protocol.plan import Plan, Turn, read_plan
@@ -97,7 +98,7 @@ class Batch:
         profiles = self.partition.profiles
         if len(self.devices) < len(profiles):
             profiles = profiles.take(np.array(self.devices) - self.partition.first)
-        for run in task.round.plan.learner.batches(task.round.step, profiles):
+        for run in batches(task.round.plan.learner, task.round.step, profiles):
             first, last = run[0], run[-1] + 1
             yield from task.reports(
                 consecutive(profiles, first, last), self.credentials[first:last]

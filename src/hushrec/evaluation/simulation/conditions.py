@@ -6,8 +6,10 @@ import msgspec
 
 from hushrec.data.ratings import Ratings
 from hushrec.errors import InputError
-from hushrec.models.learner import Figures, Learner, check_setting
-from hushrec.models.registry import settings_of
+from hushrec.limits import check_setting
+from hushrec.models.drivers import prepare
+from hushrec.models.learner import Learner
+from hushrec.models.method import Figures, settings_of
 from hushrec.protocol.accounting import DEFAULT_DELTA, DEFAULT_EPSILON
 from hushrec.protocol.ledger import Budget
 from hushrec.protocol.plan import DEFAULT_MIN_COHORT, MAX_STEPS
@@ -84,7 +86,7 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
             noise=1 / order.mu if order.mu else 0,  # the least noise, which has the most rounds
             warm=order.warm,
         )
-        rounds = len(learner.prepare(figures).steps(figures))
+        rounds = len(prepare(learner, figures).steps(figures))
         each = order.devices * min(order.joins or rounds, rounds) // rounds
         if not each:
             raise InputError(

@@ -20,14 +20,15 @@ from hushrec.evaluation.simulation.batches import Batch
 from hushrec.evaluation.simulation.conditions import FEWEST_PEERS, Conditions
 from hushrec.evaluation.trial import Watcher
 from hushrec.io.link import Link
-from hushrec.models.model import Model, model_from_bytes
+from hushrec.models.loading import model_from_bytes
+from hushrec.models.model import Model
 from hushrec.models.registry import learner_named
 from hushrec.models.user_knn import UserKNN
 from hushrec.protocol.device.reports import Policy, Task
 from hushrec.protocol.messages import REPORT
 from hushrec.protocol.neighbours.queries import Desk
 from hushrec.protocol.publishing import MODEL
-from hushrec.protocol.recommender.planning import Order
+from hushrec.protocol.recommender.planning import Order, draw_plan
 from hushrec.protocol.recommender.training import Training
 from hushrec.service.local import LocalDeployment
 from hushrec.service.recommender.api import TrainingRequest
@@ -66,7 +67,7 @@ class HttpServers:
     opener_bytes: int | None = None
 
     def __init__(self, local: LocalDeployment, ratings: Ratings) -> None:
-        self.local = local
+        self.local, self._ratings = local, ratings
         self._operator, self._deployment = local.operator, local.operator.deployment
         self.sum = self._deployment.sum.secure_sum()
         self._operator.add_items(ratings.catalogue)
@@ -90,10 +91,9 @@ class HttpServers:
     def begin(self, order: Order, earlier: Model[Any] | None) -> None:
         if earlier is not None:
             raise InputError("fresh servers have no earlier model; resume without http")
-        if order.settings.get("min_overlap", 1) is None:
-            # A deployment would choose a larger one than a simulation does.
-            order = replace(order, settings=order.settings | {"min_overlap": 1})
-        self._operator.train(TrainingRequest(order))
+        # Settled here, or the recommender would choose the defaults of a deployment.
+        plan = draw_plan(order, self._ratings.catalogue, self._ratings.scale, self.sum)
+        self._operator.train(TrainingRequest(replace(order, settings=plan.settings)))
 
     def training(self) -> Training:
         training = self._operator.status().training

@@ -10,16 +10,18 @@ from threadpoolctl import threadpool_limits
 
 from hushrec.cores import THREADS, Workers
 from hushrec.data.ratings import Ratings
-from hushrec.errors import HushrecError
+from hushrec.errors import HushrecError, InputError
 from hushrec.evaluation.simulation.conditions import Conditions
 from hushrec.evaluation.simulation.devices import SimulatedDevices
 from hushrec.evaluation.simulation.neighbour_query import sampled
 from hushrec.evaluation.simulation.processes import Processes
 from hushrec.evaluation.simulation.servers import LocalServers, Servers
 from hushrec.evaluation.trial import Cost, Trial, Watcher
-from hushrec.models.learner import Learner, check_training
+from hushrec.models.drivers import check_training
+from hushrec.models.learner import Learner
 from hushrec.models.model import Model
 from hushrec.models.neighbours.neighbourhood import NeighbourModel
+from hushrec.models.registry import register
 from hushrec.protocol import durations
 from hushrec.protocol.device.reports import Policy, Task, vet_plan
 from hushrec.protocol.plan import DEFAULT_MIN_COHORT
@@ -46,6 +48,11 @@ def simulate(
     """
     check_training(learner, ratings, earlier)
     given, notes = Conditions(**conditions), _Notes(watcher or Watcher())
+    if not (installed := register(learner)) and (given.http or given.cluster):
+        raise InputError(
+            f"other processes cannot import {learner.name}; "
+            "give it an entry point in hushrec.learners, or drop http and cluster"
+        )
     if not (learner.bears_noise or given.exact):
         notes.note(f"{learner.name} has no noisy form, so it runs exact: sums can reveal ratings.")
     order = given.order(learner, len(ratings.users), earlier is not None)
@@ -58,7 +65,7 @@ def simulate(
         )
     # The batches already fill the cores, and idle BLAS threads would spin on them.
     with (
-        _workers(given) as workers,
+        _workers(given) if installed else nullcontext(THREADS) as workers,
         _servers(ratings, given, order, notes, workers) as servers,
         threadpool_limits(1),
     ):

@@ -10,10 +10,11 @@ import numpy as np
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.data.scale import Scale
+from hushrec.limits import check_setting
 from hushrec.models.factors.learner import FactorLearner, earlier_rows, exact_step
 from hushrec.models.factors.lists import LoadingsModel
 from hushrec.models.factors.model import ItemFactors, on_scale, scale_of, standard
-from hushrec.models.learner import Figures, Shapes, State, check_setting
+from hushrec.models.method import Figures, Shapes, State
 from hushrec.models.model import Model, Predictions
 from hushrec.models.sums import NoisySum, Step, Terms
 
@@ -38,9 +39,9 @@ class FactorsEM(FactorLearner, frozen=True, kw_only=True):
         super().__post_init__()
         check_setting("tolerance", self.tolerance, 0.0, 1.0)
 
-    def settle(self, figures: Figures) -> Self:
-        rounds = 5 if figures.warm else 30
-        return msgspec.structs.replace(self, rank=self.rank or 2, rounds=self.rounds or rounds)
+    def settle(self, figures: Figures, earlier: Self | None) -> Self:
+        rank, rounds = self._rank_after(earlier) or 2, 5 if figures.warm else 30
+        return msgspec.structs.replace(self, rank=rank, rounds=self.rounds or rounds)
 
     def steps(self, figures: Figures) -> list[Step]:
         rank, rounds = self.settled
@@ -64,7 +65,7 @@ class FactorsEM(FactorLearner, frozen=True, kw_only=True):
             state |= {"loadings": rng.normal(0, 0.1, layout["loadings"]), "error": np.array(1.0)}
         else:
             state = earlier_rows(earlier.parameters, state, catalogue, earlier.catalogue)
-        return state | {"explained": np.zeros(2)}
+        return state | {"explained": np.zeros(2), "voters": np.zeros(())}
 
     def terms(self, figures: Figures, step: int, state: State, profiles: Profiles) -> Terms:
         means, votes, tastes, covariances = _solved(state, profiles, scale_of(figures))
@@ -96,12 +97,16 @@ class FactorsEM(FactorLearner, frozen=True, kw_only=True):
             "error": np.array(max(squares / votes - explained, _LEAST_ERROR)),
             "mean": np.array(means / voters),
             "explained": np.array([state["explained"][1], explained]),
+            "voters": np.array(voters),
         }
 
     def converged(self, state: State) -> bool:
         # ψ would not do: it hardly moves in the first rounds, while small loadings are growing.
         before, now = state["explained"]
         return bool(abs(now - before) < self.tolerance * now)
+
+    def learned(self, figures: Figures, state: State) -> bool:
+        return bool(state["voters"])
 
     def parameters(self, figures: Figures, state: State) -> State:
         return {name: state[name] for name in FactorsEMModel.layout(0, 0)}
@@ -123,15 +128,12 @@ def _solved(
     return means, standard(scale, centred.values), tastes[:, 1:], covariances[:, 1:, 1:]
 
 
-class FactorsEMModel(LoadingsModel[FactorsEM]):
+class FactorsEMModel(LoadingsModel):
     """Predicts the person's mean + Λx."""
 
     @staticmethod
     def layout(items: int, rank: int) -> Shapes:
         return {"loadings": (items, rank), "error": (), "mean": (), "popularity": (items,)}
-
-    def shapes(self) -> Shapes:
-        return self.layout(len(self.catalogue), self.learner.settled[0])
 
     def estimates(self, profiles: Profiles, people: Positions, items: Positions) -> Predictions:
         scale, empty = scale_of(self.figures), profiles.counts[people] == 0

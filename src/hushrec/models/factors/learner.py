@@ -9,11 +9,13 @@ import numpy as np
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Profiles
 from hushrec.errors import InputError
+from hushrec.limits import check_setting
 from hushrec.models.factors.evidence import UNKNOWN
 from hushrec.models.factors.model import FactorModel
 from hushrec.models.factors.terms import device_shapes, device_terms, tail_length
 from hushrec.models.factors.updates import LOADINGS, census, orders, seeded, updated
-from hushrec.models.learner import Figures, Learner, Shapes, State, check_setting
+from hushrec.models.learner import Learner
+from hushrec.models.method import Figures, Shapes, State
 from hushrec.models.model import Model
 from hushrec.models.sums import NoisySum, Step, Terms
 
@@ -30,13 +32,13 @@ class FactorLearner(Learner, frozen=True, kw_only=True):
         check_setting("rank", self.rank, 1, 128)
         check_setting("rounds", self.rounds, 1, 1000)
 
-    def resuming(self, earlier: Model[Any]) -> Self:
-        if self.rank not in (None, earlier.learner.rank):
+    def _rank_after(self, earlier: Self | None) -> int | None:
+        if earlier and self.rank not in (None, earlier.rank):
             raise InputError(
-                f"the earlier model has rank {earlier.learner.rank}, not {self.rank}; "
+                f"the earlier model has rank {earlier.rank}, not {self.rank}; "
                 "leave the rank open, or train without the earlier model"
             )
-        return msgspec.structs.replace(self, rank=earlier.learner.rank)
+        return (earlier or self).rank
 
     @property
     def settled(self) -> tuple[int, int]:
@@ -53,7 +55,7 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
 
     name: ClassVar[str] = "factors"
 
-    def settle(self, figures: Figures) -> Self:
+    def settle(self, figures: Figures, earlier: Self | None) -> Self:
         rank, rounds = 16, 14
         if figures.noise:
             signal = figures.devices / figures.noise / math.sqrt(figures.items)
@@ -61,7 +63,8 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
             rounds = min(max(6, rank), rounds)
         rank = max(1, min(rank, figures.items // 2, _MOST_VALUES // figures.items))
         rounds = rounds // 2 + 1 if figures.warm else rounds
-        return msgspec.structs.replace(self, rank=self.rank or rank, rounds=self.rounds or rounds)
+        rank = self._rank_after(earlier) or rank
+        return msgspec.structs.replace(self, rank=rank, rounds=self.rounds or rounds)
 
     def steps(self, figures: Figures) -> list[Step]:
         return [self._step(figures, number) for number in range(self.settled[1])]
@@ -82,6 +85,8 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
         state |= {
             "offset": np.array(1.0),
             "error": np.array(0.8),
+            "heard": np.array(False),
+            "measured": np.zeros((items, 2 + rank)),
             "noises": np.full((items, 2 + rank), UNKNOWN),
             "doubts": np.ones(3),  # the variances of mean, offset and error
             "used": np.array(0.0),
@@ -103,12 +108,16 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
         return device_terms(figures, self._step(figures, step), state, profiles)
 
     def update(self, figures: Figures, step: int, state: State, total: NoisySum) -> State:
-        state = updated(figures, state, total)
+        heard = state["heard"] | total.shows(total.rows[:, 0])
+        state = updated(figures, state, total) | {"heard": heard}
         return self._aimed(figures, step + 1, state, total.noise / total.cohort)
+
+    def learned(self, figures: Figures, state: State) -> bool:
+        return bool(state["heard"])
 
     def parameters(self, figures: Figures, state: State) -> State:
         layout = FactorModel.layout(figures.items, self.settled[0])
-        arrays = {name: np.asarray(state[name]) for name in layout}
+        arrays = {name: np.asarray(state[name]) for name in [*layout, "measured", "noises"]}
         arrays["loadings"] = arrays["loadings"] * _has_loadings(state)
         return arrays | {"popularity": np.minimum(arrays["popularity"], 1)}
 
@@ -128,7 +137,7 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
         return Step(**shape, share=share, precision=16)
 
     def _aimed(self, figures: Figures, step: int, state: State, noise: float) -> State:
-        """The state, made ready for a step with about this much noise per member."""
+        """The state, made ready for a step with about this much noise per device."""
         with_tastes = self._step(figures, min(step, self.settled[1] - 1)).width > 2
         if with_tastes and not _has_loadings(state):
             state = state | seeded(state)

@@ -1,21 +1,23 @@
 """What the two factor models share: lists by the chance of being tried and liked, and likeness."""
 
+from abc import abstractmethod
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Profiles
 from hushrec.errors import FormatError
-from hushrec.models.learner import Figures, State
-from hushrec.models.model import Method, Model
+from hushrec.models.method import Figures, Method, Shapes, State
+from hushrec.models.model import Model
 
 # People lean toward their past choices only in part, and a short profile says little about them.
 _LEANING, _FEW_CHOICES = 0.6, 15
 _VARIANCES = {"error", "variances", "noises"}
 
 
-class LoadingsModel(Model[Method]):
+class LoadingsModel(Model[Any]):
     """A model with `loadings`, `popularity`, the variance `error`, and perhaps `biases`."""
 
     def __init__(
@@ -25,6 +27,13 @@ class LoadingsModel(Model[Method]):
         unsigned = parameters.keys() & {*_VARIANCES, "popularity"}
         if not parameters["error"] or any((parameters[name] < 0).any() for name in unsigned):
             raise FormatError("malformed model: it has an impossible variance; fetch it again")
+
+    @staticmethod
+    @abstractmethod
+    def layout(items: int, rank: int) -> Shapes: ...
+
+    def shapes(self) -> Shapes:
+        return self.layout(len(self.catalogue), self.learner.rank)
 
     def similarities(self, item: int) -> Floats:
         """The cosine between loadings."""

@@ -3,24 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.data.scale import Scale
 from hushrec.models.factors.lists import LoadingsModel
-from hushrec.models.learner import Figures, Shapes, State
+from hushrec.models.method import Figures, Shapes, State
 from hushrec.models.model import Predictions
-
-if TYPE_CHECKING:
-    from hushrec.models.factors.learner import Factors  # noqa: F401
 
 _VALUES_PER_GROUP = 200_000
 
 
 def scale_of(figures: Figures) -> Scale:
-    assert figures.scale is not None, "Learner.check refuses play counts"
+    assert figures.scale is not None, "`prepare` refuses play counts"
     return figures.scale
 
 
@@ -135,17 +132,16 @@ class ItemFactors:
         return expected
 
 
-class FactorModel(LoadingsModel["Factors"]):
+class FactorModel(LoadingsModel):
     """The model of `Factors`. Its pieces are in `factors`."""
 
     @staticmethod
     def layout(items: int, rank: int) -> Shapes:
-        """The factors, the part of people who rate each item, and evidence for a warm start."""
-        evidence = dict.fromkeys(("measured", "noises"), (items, 2 + rank))
-        return ItemFactors.shapes(items, rank) | {"popularity": (items,)} | evidence
+        """The factors, and the part of people who rate each item."""
+        return ItemFactors.shapes(items, rank) | {"popularity": (items,)}
 
-    def shapes(self) -> Shapes:
-        return self.layout(len(self.catalogue), self.learner.settled[0])
+    def checkpoint(self) -> Shapes:
+        return dict.fromkeys(("measured", "noises"), (len(self.catalogue), 2 + self.learner.rank))
 
     @cached_property
     def factors(self) -> ItemFactors:

@@ -6,7 +6,7 @@ import numpy as np
 
 from hushrec.data.profiles import Floats, Profiles
 from hushrec.models.factors.model import Group, ItemFactors, groups, scale_of
-from hushrec.models.learner import Figures, Shapes, State
+from hushrec.models.method import Figures, Shapes, State
 from hushrec.models.sums import Step, Terms
 
 _USUAL_ERROR_WEIGHT = 30  # as many ratings as the usual error counts for in a person's own

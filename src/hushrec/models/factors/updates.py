@@ -12,7 +12,7 @@ from hushrec.data.profiles import Floats
 from hushrec.models.factors.evidence import blend, denoised, ratio, shrunk
 from hushrec.models.factors.model import scale_of
 from hushrec.models.factors.terms import read_tail
-from hushrec.models.learner import Figures, State
+from hushrec.models.method import Figures, State
 from hushrec.models.sums import NoisySum
 
 SUPPORT, BIAS, LOADINGS = slice(0, 1), slice(1, 2), slice(2, None)

@@ -7,7 +7,7 @@ import numpy as np
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Profiles
 from hushrec.data.scale import Scale
-from hushrec.models.learner import Figures, State
+from hushrec.models.method import Figures, State
 from hushrec.models.neighbours.averages import Averages
 from hushrec.models.neighbours.features import Feature
 from hushrec.models.user_knn import UserKNN, UserKNNModel

@@ -2,17 +2,18 @@
 
 from abc import abstractmethod
 from functools import cached_property
-from typing import Any, ClassVar, Self, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 import msgspec
 import numpy as np
 
 from hushrec.cores import spread
-from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.data.scale import Scale
 from hushrec.errors import FormatError, InputError
-from hushrec.models.learner import Figures, Learner, State, check_setting
+from hushrec.limits import check_setting
+from hushrec.models.learner import Learner
+from hushrec.models.method import Figures, State
 from hushrec.models.model import Model, Predictions
 from hushrec.models.neighbours import predictors, similarities
 from hushrec.models.neighbours.averages import Averages, Centre
@@ -36,6 +37,8 @@ PREDICTORS = ("standard", "simple", "majority")
 VALUES_PER_BLOCK = 1_000_000
 # In a list, what an item that no neighbour supports gets, against 1 for the best supported.
 _LEAST_SUPPORT = 0.05
+# Every device receives the model, which must not show what one or two people rated.
+_DEPLOYED_OVERLAP = 3
 
 
 class Neighbourhood(Learner, frozen=True, kw_only=True):
@@ -74,7 +77,7 @@ class Neighbourhood(Learner, frozen=True, kw_only=True):
         check_setting("centre", self.centre, -1e12, 1e12)
         check_setting("gamma", self.gamma, 0.001, 0.999)
 
-    def settle(self, figures: Figures) -> Self:
+    def settle(self, figures: Figures, earlier: Self | None) -> Self:
         scale = scale_of(figures)
         # Building them refuses a scale that they cannot use.
         self.measure(scale)
@@ -87,17 +90,11 @@ class Neighbourhood(Learner, frozen=True, kw_only=True):
             damping=damping if self.damping is None else self.damping,
         )
 
-    def start(
-        self,
-        figures: Figures,
-        catalogue: Catalogue,
-        rng: np.random.Generator,
-        earlier: Model[Any] | None,
-    ) -> State:
-        return {}
+    def deployed(self) -> Self:
+        return msgspec.structs.replace(self, min_overlap=self.min_overlap or _DEPLOYED_OVERLAP)
 
-    def parameters(self, figures: Figures, state: State) -> State:
-        return state
+    def learned(self, figures: Figures, state: State) -> bool:
+        return bool(state["counts"].any())
 
     def measure(self, scale: Scale) -> Similarity:
         """The similarity that the settings name."""

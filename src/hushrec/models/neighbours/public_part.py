@@ -9,7 +9,7 @@ import numpy as np
 
 from hushrec.data.catalogue import Catalogue, Id
 from hushrec.data.profiles import Floats, Profiles
-from hushrec.models.learner import Figures, Shapes, State
+from hushrec.models.method import Figures, Shapes, State
 from hushrec.models.model import Recommendations
 from hushrec.models.neighbours.averages import Averages
 from hushrec.models.neighbours.neighbourhood import (
@@ -50,9 +50,6 @@ class PublicPart(NeighbourModel[Neighbourhood]):
     @property
     def averages(self) -> Averages:
         return self._averages
-
-    def similarities(self, item: int) -> Floats:
-        return np.full(len(self.catalogue), np.nan)
 
     def totals(self, profiles: Profiles) -> Floats:
         return self._tallies(profiles)[: 1 + len(self.rule.features)]

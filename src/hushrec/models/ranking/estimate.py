@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from hushrec.data.profiles import Floats, Positions
-from hushrec.models.learner import State
+from hushrec.models.method import State
 from hushrec.models.sums import NoisySum
 
 SIZE_WEIGHT = 0.2

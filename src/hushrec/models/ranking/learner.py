@@ -12,7 +12,9 @@ from msgspec.structs import replace
 
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Profiles
-from hushrec.models.learner import Figures, Learner, Shapes, State, check_setting
+from hushrec.limits import check_setting
+from hushrec.models.learner import Learner
+from hushrec.models.method import Figures, Shapes, State
 from hushrec.models.model import Model
 from hushrec.models.ranking.estimate import SIZE_WEIGHT, Estimate
 from hushrec.models.ranking.model import RankingModel, interest
@@ -42,19 +44,13 @@ class Ranking(Learner, frozen=True):
         assert self.rank, "the learner is not settled"
         return self.rank
 
-    def settle(self, figures: Figures) -> Self:
+    def settle(self, figures: Figures, earlier: Self | None) -> Self:
+        """An open rank may grow past an earlier model's, but never drops its factors."""
         affordable = min(96, max(8, _DEFAULT_VALUES // figures.items))
         learnable = min(1.4 * math.sqrt(_clarity(figures)), 1.5 * math.sqrt(figures.devices))
-        rank = self.rank or max(1, round(min(learnable, affordable)))
+        rank = self.rank or max(earlier.width if earlier else 1, round(min(learnable, affordable)))
         rounds = self.rounds or (5 if figures.warm else 7)
         return replace(self, rank=min(rank, figures.items), rounds=rounds)
-
-    def prepare(self, figures: Figures, earlier: Model[Any] | None = None) -> Self:
-        """An open rank may grow past an earlier model's, but never drops its factors."""
-        settled = super().prepare(figures, earlier)
-        if earlier is None or self.rank:
-            return settled
-        return replace(settled, rank=min(max(settled.width, earlier.learner.width), figures.items))
 
     def steps(self, figures: Figures) -> list[Step]:
         assert self.rounds, "the learner is not settled"
@@ -84,7 +80,7 @@ class Ranking(Learner, frozen=True):
             positions = earlier.catalogue.positions(catalogue)
             estimate = Estimate.of(earlier.parameters).carried(positions, self.width)
         jitter = rng.standard_normal((figures.items, self.width), np.float32)
-        return estimate.arrays() | {"jitter": jitter}
+        return estimate.arrays() | {"jitter": jitter, "heard": np.array(False)}
 
     def terms(self, figures: Figures, step: int, state: State, profiles: Profiles) -> Terms:
         # A short profile says less and must not stand out. Against noise, most go at full length.
@@ -109,6 +105,7 @@ class Ranking(Learner, frozen=True):
         doubt = 2 if step <= 1 else 1 if figures.warm else step / (step - 1)
         if not step:
             estimate = estimate.with_support(total, figures.devices, doubt)
+            state = state | {"heard": np.array(total.shows(total.tail) or total.shows(total.rows))}
         elif estimate.blind:
             estimate = estimate.with_more_support(total)
         else:
@@ -122,6 +119,9 @@ class Ranking(Learner, frozen=True):
         else:
             shared = {"weights": estimate.weights, "probe": estimate.probe(state["jitter"])}
         return state | estimate.arrays() | _single(shared)
+
+    def learned(self, figures: Figures, state: State) -> bool:
+        return bool(state["heard"])
 
     def parameters(self, figures: Figures, state: State) -> State:
         estimate = Estimate.of(state)

@@ -1,16 +1,13 @@
 """The trained ranking model, and how it reads a profile."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from hushrec.data.profiles import Floats, Profiles
-from hushrec.models.learner import Figures, Shapes
+from hushrec.models.method import Figures, Shapes
 from hushrec.models.model import Model
-
-if TYPE_CHECKING:
-    from hushrec.models.ranking.learner import Ranking  # noqa: F401
 
 
 def interest(figures: Figures, profiles: Profiles) -> Floats:
@@ -21,18 +18,23 @@ def interest(figures: Figures, profiles: Profiles) -> Floats:
     return strengths
 
 
-class RankingModel(Model["Ranking"]):
+class RankingModel(Model[Any]):
     """score(i) = popularity[i] + lifts[i] · factors[i] · Σ_j interest_j · weights[j] · factors[j]
 
-    The other arrays are the recommender's estimate, from which a later training resumes.
+    The checkpoint is the recommender's estimate.
     """
 
     def shapes(self) -> Shapes:
         items, rank = self.figures.items, self.learner.width
-        per_item = "weights", "lifts", "popularity", "support", "support_variance"
+        return dict.fromkeys(["weights", "lifts", "popularity"], (items,)) | {
+            "factors": (items, rank)
+        }
+
+    def checkpoint(self) -> Shapes:
+        items, rank = self.figures.items, self.learner.width
         return (
-            dict.fromkeys([*per_item, "loading_variance"], (items,))
-            | dict.fromkeys(["factors", "loadings"], (items, rank))
+            dict.fromkeys(["support", "support_variance", "loading_variance"], (items,))
+            | {"loadings": (items, rank)}
             | dict.fromkeys(["size", "people"], (1,))
         )
 

@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 
 from hushrec.errors import FormatError
-from hushrec.models.model import Model, model_from_bytes
+from hushrec.models.loading import model_from_bytes
+from hushrec.models.model import Model
 from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.protocol.deployment import Deployment
 from hushrec.protocol.neighbours.queries import RESULT, forget_queries
@@ -108,13 +109,13 @@ class PersonalServer:
         return shown if shown and shown.until >= until else _Shown(until, set())
 
     def _opened(self, published: PublishedModel, version: int) -> Model[Any]:
-        model = model_from_bytes(published.model)
+        model = model_from_bytes(published.model, self._policy.models)
         if published.version != version:
             raise FormatError("the recommender sent another model than it announced; sync again")
-        if model.learner.name not in self._policy.models or model.scale != self._policy.scale:
+        if model.scale != self._policy.scale:
             raise Refusal(
                 Cause.NOT_ALLOWED,
-                f"the recommender serves a {model.learner.name} model of a kind or scale that the "
+                f"the recommender serves a {model.learner.name} model on a scale that the "
                 "deployment file does not allow",
             )
         return model

@@ -12,7 +12,7 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Profiles
 from hushrec.data.scale import Scale
 from hushrec.errors import FormatError
-from hushrec.models.learner import State, misfit
+from hushrec.models.method import State, misfit
 from hushrec.protocol.clipping import Vector, clip, zero_vector
 from hushrec.protocol.ledger import Budget
 from hushrec.protocol.messages import NONCE_BYTES, Report, Ticket

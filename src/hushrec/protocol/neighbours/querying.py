@@ -9,7 +9,7 @@ import numpy as np
 from hushrec.crypto.paillier.keys import PrivateKey
 from hushrec.data.profiles import Floats, Profiles
 from hushrec.errors import FormatError, HushrecError
-from hushrec.models.learner import check_setting
+from hushrec.limits import check_setting
 from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.protocol.device.reports import Policy, vet_exact
 from hushrec.protocol.neighbours import queries

@@ -11,7 +11,7 @@ import numpy as np
 from hushrec.data.catalogue import Catalogue
 from hushrec.errors import FormatError, HushrecError
 from hushrec.formats import Format
-from hushrec.models.learner import State, misfit
+from hushrec.models.method import State, misfit
 from hushrec.models.sums import NoisySum
 from hushrec.protocol.clipping import Integers
 from hushrec.protocol.messages import Release

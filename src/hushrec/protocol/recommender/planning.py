@@ -10,9 +10,11 @@ from msgspec.structs import replace
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.scale import Scale
 from hushrec.errors import InputError
-from hushrec.models.learner import Figures, check_setting
+from hushrec.limits import check_setting
+from hushrec.models.drivers import prepare
+from hushrec.models.method import Figures, settings_of
 from hushrec.models.model import Model
-from hushrec.models.registry import learner_named, settings_of
+from hushrec.models.registry import learner_named
 from hushrec.protocol.plan import (
     MAX_COHORT,
     MAX_ITEMS,
@@ -68,7 +70,7 @@ def draw_plan(
         noise=math.sqrt(copies) / mu if mu else 0.0,
         warm=earlier is not None,
     )
-    learner = learner.prepare(figures, earlier)
+    learner = prepare(learner, figures, earlier)
     plan = Plan(
         nonce=os.urandom(16),
         model=learner.name,

@@ -14,7 +14,7 @@ import numpy as np
 from hushrec.crypto.noise import rounded_gaussian
 from hushrec.data.catalogue import Catalogue
 from hushrec.errors import HushrecError
-from hushrec.models.learner import State, as_arrays
+from hushrec.models.method import State, as_arrays
 from hushrec.models.model import Model
 from hushrec.models.sums import NoisySum
 from hushrec.protocol.ledger import Account, Ledger

@@ -4,7 +4,8 @@ from typing import Any
 
 import msgspec
 
-from hushrec.models.model import Model, model_from_bytes
+from hushrec.models.loading import model_from_bytes
+from hushrec.models.model import Model
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, shelf
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from hushrec.cores import THREADS, Workers
 from hushrec.crypto.noise import rounded_gaussian
-from hushrec.models.learner import check_setting
+from hushrec.limits import check_setting
 from hushrec.protocol.clipping import Integers, Vector
 from hushrec.protocol.messages import Release, SealCheck, Ticket
 from hushrec.protocol.plan import Plan, Round

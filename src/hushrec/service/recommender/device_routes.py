@@ -9,9 +9,7 @@ from starlette.concurrency import run_in_threadpool
 
 from hushrec.crypto.sealing import Sealer, Unsealer
 from hushrec.crypto.signing import Signer
-from hushrec.models.item_knn import ItemKNNModel
-from hushrec.models.model import model_from_bytes
-from hushrec.models.neighbours.public_part import PublicPart
+from hushrec.models.loading import model_from_bytes
 from hushrec.protocol import publishing
 from hushrec.protocol.messages import ANSWER, RELEASE, Answer, Release
 from hushrec.protocol.plan import Turn, read_plan
@@ -77,9 +75,8 @@ class Publisher:
             encoded = versions.encoded_model(records, version)
         if encoded is None:
             raise Refusal(Cause.NOT_FOUND, f"there is no model version {version}")
-        if self._private_scores and isinstance(model := model_from_bytes(encoded), ItemKNNModel):
-            encoded = PublicPart.of(model).to_bytes()
-        return publishing.MODEL.issue(PublishedModel(version, encoded), *self._keys)
+        served = model_from_bytes(encoded).served(private_scores=self._private_scores)
+        return publishing.MODEL.issue(PublishedModel(version, served), *self._keys)
 
 
 def download_routes(folder: RecommenderFolder, scheduler: Scheduler, gate: Gate) -> APIRouter:

@@ -12,7 +12,7 @@ from hushrec.data.catalogue import Catalogue, Id, as_id
 from hushrec.data.files import FilePath
 from hushrec.errors import InputError
 from hushrec.io.link import Link
-from hushrec.models.learner import check_setting
+from hushrec.limits import check_setting
 from hushrec.models.registry import default_model
 from hushrec.protocol.accounting import mu_of
 from hushrec.protocol.plan import MAX_COHORT

@@ -12,7 +12,9 @@ from msgspec.structs import replace
 from hushrec.data.catalogue import Catalogue
 from hushrec.errors import FormatError, HushrecError, InputError
 from hushrec.io.link import Link
+from hushrec.models.method import settings_of
 from hushrec.models.model import Model
+from hushrec.models.registry import learner_named
 from hushrec.protocol.device.reports import vet_plan
 from hushrec.protocol.durations import device_seconds, duration
 from hushrec.protocol.ledger import DAY
@@ -33,7 +35,6 @@ log = logging.getLogger("hushrec")
 
 _SCHEDULE = shelf("schedule", TrainingRequest)
 _REPORT_OVERHEAD = 250
-_MIN_OVERLAP = 3
 _TICK_SECONDS = 1.0
 _RELEASE_SECONDS = 3_600
 
@@ -161,9 +162,8 @@ class Scheduler:
             raise InputError("the catalogue is empty; fill it with `hushrec items add`")
         if order.warm and earlier is None:
             raise InputError("there is no model to update yet; train without --warm")
-        if order.model in ("item-knn", "user-knn") and order.settings.get("min_overlap") is None:
-            # Every device receives the model, which must not show what one or two people rated.
-            order = replace(order, settings=order.settings | {"min_overlap": _MIN_OVERLAP})
+        learner = learner_named(order.model, order.settings).deployed()
+        order = replace(order, settings=settings_of(learner))
         plan = draw_plan(order, catalogue, self._policy.scale, self.recommender.sum, earlier)
         vet_plan(plan, self._policy, self.recommender.sum, consent=True)
         return plan, catalogue, earlier
