@@ -40,7 +40,7 @@ def check_training(learner: object, ratings: object, earlier: object) -> None:
 
 
 def exact_figures(ratings: Ratings, *, warm: bool = False) -> Figures:
-    devices, items = len(ratings.users), len(ratings.catalogue)
+    devices, items = len(ratings.profiles), len(ratings.catalogue)
     return Figures(devices=devices, items=items, scale=ratings.scale, warm=warm)
 
 

@@ -20,16 +20,16 @@ from hushrec.evaluation.simulation.batches import Batch
 from hushrec.evaluation.simulation.conditions import FEWEST_PEERS, Conditions
 from hushrec.evaluation.trial import Watcher
 from hushrec.io.link import Link
-from hushrec.models.loading import model_from_bytes
 from hushrec.models.model import Model
 from hushrec.models.registry import learner_named
 from hushrec.models.user_knn import UserKNN
 from hushrec.protocol.device.reports import Policy, Task
 from hushrec.protocol.messages import REPORT
 from hushrec.protocol.neighbours.queries import Desk
-from hushrec.protocol.publishing import MODEL
 from hushrec.protocol.recommender.planning import Order, draw_plan
 from hushrec.protocol.recommender.training import Training
+from hushrec.protocol.recommender.versions import current_model
+from hushrec.service.database import SqlStore
 from hushrec.service.local import LocalDeployment
 from hushrec.service.recommender.api import TrainingRequest
 
@@ -123,10 +123,12 @@ class HttpServers:
         self._operator.close_round()
 
     def model(self) -> Model[Any] | None:
-        if (version := self._operator.status().versions.current) is None:
-            return None
-        keys = self._deployment.recommender_key, self._deployment.model_key
-        return model_from_bytes(MODEL.read(self._idle[0].get(f"/v1/models/{version}"), *keys).model)
+        """From the recommender's store, since a device's copy lacks the checkpoint."""
+        with (
+            closing(SqlStore(self.local.folder / "state.db")) as store,
+            store.snapshot() as records,
+        ):
+            return current_model(records)
 
     def desk(self, device: str, policy: Policy, quota: int | None) -> Desk:
         self._operator.set_quota(quota, device=device)

@@ -85,7 +85,6 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
         state |= {
             "offset": np.array(1.0),
             "error": np.array(0.8),
-            "heard": np.array(False),
             "measured": np.zeros((items, 2 + rank)),
             "noises": np.full((items, 2 + rank), UNKNOWN),
             "doubts": np.ones(3),  # the variances of mean, offset and error
@@ -108,12 +107,12 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
         return device_terms(figures, self._step(figures, step), state, profiles)
 
     def update(self, figures: Figures, step: int, state: State, total: NoisySum) -> State:
-        heard = state["heard"] | total.shows(total.rows[:, 0])
+        heard = np.array(bool(state.get("heard")) or total.shows(total.rows[:, 0]))
         state = updated(figures, state, total) | {"heard": heard}
         return self._aimed(figures, step + 1, state, total.noise / total.cohort)
 
     def learned(self, figures: Figures, state: State) -> bool:
-        return bool(state["heard"])
+        return bool(state.get("heard"))
 
     def parameters(self, figures: Figures, state: State) -> State:
         layout = FactorModel.layout(figures.items, self.settled[0])

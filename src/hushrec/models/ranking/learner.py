@@ -80,7 +80,7 @@ class Ranking(Learner, frozen=True):
             positions = earlier.catalogue.positions(catalogue)
             estimate = Estimate.of(earlier.parameters).carried(positions, self.width)
         jitter = rng.standard_normal((figures.items, self.width), np.float32)
-        return estimate.arrays() | {"jitter": jitter, "heard": np.array(False)}
+        return estimate.arrays() | {"jitter": jitter}
 
     def terms(self, figures: Figures, step: int, state: State, profiles: Profiles) -> Terms:
         # A short profile says less and must not stand out. Against noise, most go at full length.
@@ -121,7 +121,7 @@ class Ranking(Learner, frozen=True):
         return state | estimate.arrays() | _single(shared)
 
     def learned(self, figures: Figures, state: State) -> bool:
-        return bool(state["heard"])
+        return bool(state.get("heard"))
 
     def parameters(self, figures: Figures, state: State) -> State:
         estimate = Estimate.of(state)
