@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hushrec.data.generated import GENRES, long_tail_ratings, music_ratings
+from hushrec.data.generated import GENRES, long_tail_ratings, music_ratings, shop_events
 from hushrec.errors import InputError
 
 
@@ -38,3 +38,26 @@ def test_music_is_marked_titled_and_follows_genres():
 def test_impossible_sizes_are_refused():
     with pytest.raises(InputError, match="at most one a pair"):
         long_tail_ratings(2, 2, 5)
+
+
+def test_a_shop_is_sparse_and_long_tailed_and_tastes_follow_tags():
+    events = shop_events(2000, 5000)
+    assert len(events) / 2000 == pytest.approx(9, rel=0.05)
+    assert (np.diff(events.times) >= 0).all()
+    assert np.sort(np.bincount(events.items))[-500:].sum() > len(events) / 2
+    own = events.ratings().profiles
+    assert own.values.sum() == len(events)
+    category = events.catalogue.tags.indices.reshape(-1, 3)[own.items, 1]
+    alike, same_person = category[1:] == category[:-1], own.owners[1:] == own.owners[:-1]
+    assert alike[same_person].mean() > 3 * alike[~same_person].mean()
+    assert np.array_equal(events.items, shop_events(2000, 5000).items)
+
+
+def test_a_shop_can_drift():
+    events = shop_events(1000, 2000, years=3, new_items=0.6, trends=0.3, turnover=0.25)
+    added, days = events.catalogue.added, (events.times - events.times[0]) // 86400
+    assert (added[events.items] <= events.times).all()
+    assert (added > added[0]).mean() == pytest.approx(0.6, abs=0.01)
+    assert len(events.users) == pytest.approx(1750, rel=0.1)
+    weeks = [events.items[days // 7 == week] for week in range(0, 150, 10)]
+    assert len({np.bincount(week).argmax() for week in weeks}) > 10

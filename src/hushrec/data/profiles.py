@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hushrec.data.catalogue import Catalogue, Id, as_id
+from hushrec.data.catalogue import Catalogue, as_id
 from hushrec.data.scale import Scale, checked_value
+from hushrec.data.tags import taken_rows
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -23,35 +24,50 @@ class Profiles:
     """Compressed rows: person p rated `items[starts[p]:starts[p + 1]]`, in rising order.
 
     It is not a SciPy matrix because 0 can be a rating, and SciPy drops zeros at will.
+    `times`, if any are known, has one for each entry: seconds since 1970 UTC, or ordinals if
+    the source has only those, and NaN where unknown. Plays that were added up have the latest.
     """
 
     starts: Positions
     items: Positions
     values: Floats
     item_count: int
+    times: NDArray[np.float64] | None = None
 
     @classmethod
     def from_entries(
-        cls, people: ArrayLike, items: ArrayLike, values: ArrayLike, shape: tuple[int, int]
+        cls,
+        people: ArrayLike,
+        items: ArrayLike,
+        values: ArrayLike,
+        shape: tuple[int, int],
+        times: ArrayLike | None = None,
     ) -> Self:
         """From entries in any order, no pair twice."""
         rows, columns = np.asarray(people, np.int64), np.asarray(items, np.int32)
         order = np.argsort(rows * shape[1] + columns)
         starts = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=shape[0]))])
-        return cls(starts, columns[order], np.asarray(values, np.float64)[order], shape[1])
+        when = None if times is None else np.asarray(times, np.float64)[order]
+        return cls(starts, columns[order], np.asarray(values, np.float64)[order], shape[1], when)
 
     @classmethod
     def of_one(
-        cls, ratings: Mapping[Any, float], catalogue: Catalogue, scale: Scale | None
+        cls,
+        ratings: Mapping[Any, float],
+        catalogue: Catalogue,
+        scale: Scale | None,
+        times: Mapping[Any, float] | None = None,
     ) -> Self:
-        """One person's ratings by item id. Items outside the catalogue are left out."""
-        by_id: dict[Id, float] = {
+        """One person's ratings and times by item id. Items outside the catalogue are left out."""
+        by_id: dict[str, float] = {
             as_id(item): checked_value(scale, item, value) for item, value in ratings.items()
         }
         items, values = catalogue.positions(by_id), np.array(list(by_id.values()))
         known = (items >= 0) & ((values > 0) | (scale is not None))
+        dated = {as_id(item): time for item, time in (times or {}).items()}
+        when = np.array([dated.get(item) for item in by_id], np.float64)[known] if dated else None
         return cls.from_entries(
-            np.zeros(known.sum()), items[known], values[known], (1, len(catalogue))
+            np.zeros(known.sum()), items[known], values[known], (1, len(catalogue)), when
         )
 
     def __len__(self) -> int:
@@ -81,21 +97,26 @@ class Profiles:
 
     def take(self, people: ArrayLike) -> Self:
         """The profiles at these positions; -1 gives an empty one."""
-        rows = np.asarray(people, np.intp)
-        first = self.starts[rows]
-        counts = np.where(rows < 0, 0, self.starts[rows + 1] - first)
-        starts = np.concatenate([[0], np.cumsum(counts)])
-        entries = np.arange(starts[-1]) + np.repeat(first - starts[:-1], counts)
-        return replace(self, starts=starts, items=self.items[entries], values=self.values[entries])
+        return self._with(*taken_rows(self.starts, people))
+
+    def between(self, first: int, last: int) -> Self:
+        """The profiles from `first` up to `last`, without copying their entries."""
+        starts = self.starts[first : last + 1]
+        return self._with(starts - starts[0], slice(starts[0], starts[-1]))
 
     def keep(self, entries: NDArray[np.bool_]) -> Self:
         """The same people with only these entries."""
-        starts = np.concatenate([[0], np.cumsum(entries)])[self.starts]
-        return replace(self, starts=starts, items=self.items[entries], values=self.values[entries])
+        return self._with(np.concatenate([[0], np.cumsum(entries)])[self.starts], entries)
 
     def transposed(self) -> Self:
         """Items as the rows, people as the columns."""
-        return self.from_entries(self.items, self.owners, self.values, (self.item_count, len(self)))
+        shape = (self.item_count, len(self))
+        return self.from_entries(self.items, self.owners, self.values, shape, self.times)
+
+    def _with(self, starts: Positions, entries: NDArray[Any] | slice) -> Self:
+        times = None if self.times is None else self.times[entries]
+        items, values = self.items[entries], self.values[entries]
+        return replace(self, starts=starts, items=items, values=values, times=times)
 
 
 def blocks(costs: ArrayLike, limit: float) -> Iterator[Positions]:

@@ -64,11 +64,11 @@ class Ratings:
         """The same ratings, numbered by another catalogue. Items that it lacks are left out."""
         if catalogue.ids == self.catalogue.ids:
             return replace(self, catalogue=catalogue)
-        own = self.profiles
-        items = catalogue.positions(self.catalogue)[own.items]
-        known = items >= 0
+        places = catalogue.positions(self.catalogue)
+        own = self.profiles.keep(places[self.profiles.items] >= 0)
+        shape = (len(own), len(catalogue))
         profiles = Profiles.from_entries(
-            own.owners[known], items[known], own.values[known], (len(own), len(catalogue))
+            own.owners, places[own.items], own.values, shape, own.times
         )
         return replace(self, catalogue=catalogue, profiles=profiles)
 

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from hushrec.data.catalogue import Catalogue, Id, as_ids
+from hushrec.data.catalogue import Catalogue, Id
 from hushrec.data.files import FilePath, check_writable, replace_file
 from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.data.scale import Scale
@@ -136,11 +136,8 @@ class Model(ABC, Generic[AnyMethod]):
 
     def withdraw(self, items: Iterable[Id]) -> "Model[Any]":
         """A copy that never lists these items."""
-        own = self.catalogue
-        withdrawn = [*own.withdrawn, *as_ids(items)]
-        return type(self)(
-            self.learner, self.figures, Catalogue(own, own.titles, withdrawn), self.parameters
-        )
+        catalogue = self.catalogue.withdrawing(items)
+        return type(self)(self.learner, self.figures, catalogue, self.parameters)
 
     def save(self, path: FilePath) -> None:
         check_writable(path)

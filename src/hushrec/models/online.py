@@ -157,6 +157,7 @@ def _with_rating(ratings: Ratings, user: str, item: str, value: float) -> Rating
         starts=own.starts + (np.arange(len(users) + 1) > person),
         items=np.insert(own.items, at, column),
         values=np.insert(own.values, at, value),
+        times=None if own.times is None else np.insert(own.times, at, np.nan),
     )
     return replace(ratings, users=users, catalogue=catalogue, profiles=profiles)
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import msgspec
@@ -107,10 +107,7 @@ class Batch:
 
 def consecutive(profiles: Profiles, first: int, last: int) -> Profiles:
     """The profiles from `first` up to `last`, without copying their entries."""
-    starts = profiles.starts[first : last + 1]
-    entries = slice(starts[0], starts[-1])
-    items, values = profiles.items[entries], profiles.values[entries]
-    return replace(profiles, starts=starts - starts[0], items=items, values=values)
+    return profiles.between(first, last)
 
 
 def report_and_add(partition: bytes, assignment: bytes) -> bytes:

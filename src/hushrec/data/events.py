@@ -1,0 +1,97 @@
+"""Timed events, one by one, and merging them into one value for each user and item."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushrec.data.catalogue import Catalogue, Ids
+from hushrec.data.profiles import Positions, Profiles
+from hushrec.data.ratings import Ratings
+from hushrec.data.scale import Scale
+
+Numbers = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Events:
+    """Event e: user `people[e]` gave item `items[e]` the rating or weight `values[e]`.
+
+    They are in the order of their `times`, and in the source's order where those are equal.
+    Plays have no `scale`, and a negative one takes back earlier ones, as a return does.
+    """
+
+    users: Ids
+    catalogue: Catalogue
+    people: Positions
+    items: Positions
+    values: Numbers
+    times: Numbers
+    scale: Scale | None
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def ratings(self) -> Ratings:
+        """Plays of the same user and item add up, and the latest rating wins."""
+        shape, plays = (len(self.users), len(self.catalogue)), self.scale is None
+        profiles = merged(self.people, self.items, self.values, self.times, shape, plays=plays)
+        if plays:
+            profiles = profiles.keep(profiles.values > 0)
+        return Ratings(self.users, self.catalogue, profiles, self.scale, self.notes)
+
+
+def merged(
+    people: Positions,
+    items: Positions,
+    values: Numbers,
+    times: Numbers | None,
+    shape: tuple[int, int],
+    *,
+    plays: bool,
+) -> Profiles:
+    """The sum of each pair's plays, or its latest rating: by time, and then by place."""
+    pairs, rows = _sorted_pairs(people, items, shape)
+    first = np.concatenate([[True], pairs[1:] != pairs[:-1]])
+    values, times = values[rows], None if times is None else times[rows]
+    if not first.all():
+        # Most pairs occur once, so only the others are worked on.
+        shared = np.flatnonzero(~(first & np.append(first[1:], True)))
+        runs = np.flatnonzero(first[shared])
+        winners = shared
+        if times is not None:
+            latest = np.fmax.reduceat(times[shared], runs)
+            rivals = np.repeat(latest, np.diff(runs, append=len(shared)))
+            winners = np.where((times[shared] == rivals) | np.isnan(rivals), shared, 0)
+            times[shared[runs]] = latest
+            times = times[first]
+        values[shared[runs]] = (
+            np.add.reduceat(values[shared], runs)
+            if plays
+            else values[np.maximum.reduceat(winners, runs)]
+        )
+        pairs, values = pairs[first], values[first]
+    starts = np.searchsorted(pairs, np.arange(shape[0] + 1) * shape[1])
+    pairs -= np.repeat(np.arange(shape[0]) * shape[1], np.diff(starts))
+    return Profiles(starts, pairs.astype(np.int32), values, shape[1], times)
+
+
+def _sorted_pairs(
+    people: Positions, items: Positions, shape: tuple[int, int]
+) -> tuple[Positions, Positions]:
+    """Each row's user and item as one number, in rising order, and the row that it came from."""
+    pairs = np.multiply(people, shape[1], dtype=np.int64)
+    pairs += items
+    bits = len(pairs).bit_length()
+    if (shape[0] * shape[1]).bit_length() + bits > 63:
+        order = np.argsort(pairs, kind="stable")
+        return pairs[order], order
+    # With the row in the low bits a plain sort will do, and that is far faster than an argsort.
+    rows = np.arange(len(pairs), dtype=np.int32)
+    pairs <<= bits
+    pairs |= rows
+    pairs.sort()
+    np.bitwise_and(pairs, (1 << bits) - 1, out=rows, casting="unsafe")
+    pairs >>= bits
+    return pairs, rows
