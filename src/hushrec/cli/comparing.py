@@ -64,7 +64,7 @@ def compare(
     from hushrec.evaluation import comparison
 
     if csv:
-        check_table_path(csv, file, test, reading.titles)
+        check_table_path(csv, file, test, reading.titles, reading.items)
     ratings, held = reading.split(file, test, None) if test else (reading.read(file), None)
     describe(ratings)
     usual = ["factors", "ranking"] if ratings.scale else ["ranking"]

@@ -85,7 +85,7 @@ def evaluate(
 
         check_report_path(report)
     if save:
-        check_writable(save, file, test, reading.titles)
+        check_writable(save, file, test, reading.titles, reading.items)
     train, held = reading.split(file, test, simulating.seed)
     describe(train)
     with watching() as watcher:

@@ -100,6 +100,9 @@ class Reading(Columns):
     scale: ScaleOption = None
     kind: KindOption = None
     titles: Annotated[Path | None, Option(metavar="FILE", help="Item ids and titles.")] = None
+    items: Annotated[
+        Path | None, Option(metavar="FILE", help="A catalogue: id, title, tags, added.")
+    ] = None
 
     def read(self, file: Path) -> "Ratings":
         from hushrec.data.reading import read_ratings

@@ -11,6 +11,7 @@ from hushrec.cores import spread
 from hushrec.data.catalogue import Catalogue, Id, Ids, as_id
 from hushrec.data.files import FilePath
 from hushrec.data.ratings import Ratings
+from hushrec.data.reading.catalogue import read_catalogue as read_catalogue
 from hushrec.data.reading.columns import (
     Chosen,
     Column,
@@ -21,16 +22,14 @@ from hushrec.data.reading.columns import (
     without_totals,
 )
 from hushrec.data.reading.entries import merged, read_ids, sorted_ids
-from hushrec.data.reading.names import ITEM_ID, NAMES, TITLE
-from hushrec.data.reading.sources import open_table
+from hushrec.data.reading.names import NAMES
+from hushrec.data.reading.sources import Source, open_table
 from hushrec.data.reading.table import Table, counted, option, shown
 from hushrec.data.reading.times import looks_like_time
 from hushrec.data.reading.values import Values, choose_scale, read_values
 from hushrec.data.scale import Kind, Scale, kind_of
 from hushrec.errors import InputError
 
-# A path, a pandas or Polars frame, or a SciPy sparse matrix.
-Source = Any
 Titles = FilePath | Mapping[Any, str]
 
 
@@ -45,6 +44,7 @@ def read_ratings(
     time_column: Column | None = None,
     encoding: str = "utf-8",
     titles: Titles | None = None,
+    items: Source | Catalogue | None = None,
 ) -> Ratings:
     """Read ratings or plays from a file, a pandas or Polars frame, or a sparse matrix.
 
@@ -52,7 +52,7 @@ def read_ratings(
     and the result's `notes` tell how. `encoding` holds for the file of `titles` too.
     """
     chosen = _chosen(user_column, item_column, value_column, time_column)
-    return _read([source], chosen, kind, scale, encoding, titles)[0]
+    return _read([source], chosen, kind, scale, encoding, titles, items)[0]
 
 
 def read_split(
@@ -67,32 +67,12 @@ def read_split(
     time_column: Column | None = None,
     encoding: str = "utf-8",
     titles: Titles | None = None,
+    items: Source | Catalogue | None = None,
 ) -> tuple[Ratings, Ratings]:
     """Like `read_ratings`, for two sources that share one catalogue, kind and scale."""
     chosen = _chosen(user_column, item_column, value_column, time_column)
-    first, second = _read([train, test], chosen, kind, scale, encoding, titles)
+    first, second = _read([train, test], chosen, kind, scale, encoding, titles, items)
     return replace(first, notes=(*first.notes, *_overlap(first, second))), second
-
-
-def read_catalogue(path: FilePath, *, encoding: str = "utf-8") -> Catalogue:
-    """Read items in the file's order: one id a line, or a table of ids and titles."""
-    table = open_table(path, encoding, fewest=1)
-    column = named(table, [*(name for name in ITEM_ID if name.endswith("id")), "id", *ITEM_ID])
-    if column is None:
-        column = next(iter(data_columns(table)), 0) if table.header else 0
-    ids, positions = read_ids(table, column, "item")
-    rows = pl.DataFrame({"id": pl.Series(ids).gather(positions)})
-
-    title_column = named(table, TITLE + ITEM_ID, {column})
-    if title_column is None or is_numeric(table[title_column]):
-        others = (at for at in data_columns(table) if at != column and not is_numeric(table[at]))
-        title_column = next(others, title_column)
-    titles: dict[str, str] = {}
-    if title_column is not None:
-        for row, (item, title) in enumerate(zip(rows["id"], table[title_column], strict=True)):
-            if title is not None and titles.setdefault(item, str(title)) != str(title):
-                raise table.error(f"the item {shown(item)} has a second title; list it once", row)
-    return Catalogue(rows["id"].unique(maintain_order=True), titles)
 
 
 def read_profile(
@@ -111,7 +91,7 @@ def read_profile(
     The file is their own export, or a table of many people from which `user` picks them.
     """
     chosen, kind = _chosen(user_column, item_column, value_column, time_column), kind_of(scale)
-    table = open_table(path, encoding, 1 if scale is None else 2, _names(chosen))
+    table = open_table(path, encoding, 1 if scale is None else 2, chosen.values())
     users = item_column is None and _starts_with_users(table, user, kind)
     columns = find_columns(table, chosen, kind, users=users)
     table = without_totals(table, columns)
@@ -143,10 +123,6 @@ def _chosen(*columns: Column | None) -> Chosen:
     return dict(zip(NAMES, columns, strict=True))
 
 
-def _names(chosen: Chosen) -> list[str]:
-    return [name for name in chosen.values() if isinstance(name, str) and not name.isdecimal()]
-
-
 def _read(
     sources: list[Source],
     chosen: Chosen,
@@ -154,11 +130,12 @@ def _read(
     given: Scale | tuple[float, float] | None,
     encoding: str,
     titles: Titles | None,
+    items: Source | Catalogue | None,
 ) -> list[Ratings]:
     kind, bounds = _checked_options(kind, given)
     parts = []
     for source in sources:
-        table = _without_stored_zeros(open_table(source, encoding, 2, _names(chosen)), bounds)
+        table = _without_stored_zeros(open_table(source, encoding, 2, chosen.values()), bounds)
         columns = find_columns(table, chosen, kind, users=True)
         parts.append(read_values(without_totals(table, columns), columns, kind))
     scale, reason = choose_scale(parts, kind, given)
@@ -169,10 +146,14 @@ def _read(
 
     read = [_ratings(part, scale, reason) for part in parts]
     ids = sorted_ids(pl.Series([item for ratings in read for item in ratings.catalogue]))
-    catalogue = Catalogue(ids, _titles(titles, encoding))
+    catalogue = Catalogue(Ids(ids), _titles(titles, encoding))
     notes = []
     if titles is not None:
         notes = [f"Found titles for {len(catalogue.titles):,} of {counted(len(ids), 'item')}."]
+    if items is not None:
+        listed = items if isinstance(items, Catalogue) else read_catalogue(items, encoding=encoding)
+        whole = listed.extended(catalogue)
+        catalogue = whole.subset(whole.positions(sorted_ids(pl.Series(whole.ids))))
     return [replace(ratings.over(catalogue), notes=(*ratings.notes, *notes)) for ratings in read]
 
 

@@ -28,10 +28,8 @@ class Columns:
     time: int | None = None
 
     def describe(self, table: Table) -> str:
-        used = {at: role for role in NAMES if (at := getattr(self, role)) is not None}
-        note = ", ".join(f"the {role} is {table.label(at)}" for at, role in used.items())
-        unused = [table.label(at) for at in range(table.cells.width) if at not in used]
-        return f"T{note[1:]}." + (f" Not used: {_listed(unused)}." if unused else "")
+        roles = {at: role for role in NAMES if (at := getattr(self, role)) is not None}
+        return table.describe(roles)
 
     def counts_by_name(self, table: Table) -> bool:
         return bool(
@@ -41,7 +39,7 @@ class Columns:
 
 def find_columns(table: Table, chosen: Chosen, kind: Kind | None, *, users: bool) -> Columns:
     """Give each role its column. Without `users`, only an option or a name makes a user column."""
-    found = {role: _position(table, role, at) for role, at in chosen.items() if at is not None}
+    found = {role: position(table, role, at) for role, at in chosen.items() if at is not None}
     if len(set(found.values())) < len(found):
         raise table.error("two options name the same column; give each its own")
     for role, names in {
@@ -72,7 +70,7 @@ def named(table: Table, names: list[str], taken: set[int] | None = None) -> int 
     for name in names:
         places = [at for at, own in enumerate(header) if own == name and at not in (taken or ())]
         if any(not table[at].equals(table[places[0]]) for at in places[1:]):
-            raise table.error(f"{_listed([*map(table.label, places)])} share a name; rename one")
+            raise table.error(f"{table.labels(places)} share a name; rename one")
         if places:
             return places[0]
     return None
@@ -121,15 +119,7 @@ def _texts(cells: pl.Series) -> pl.Series:
     return cells.head(1000).cast(pl.String)
 
 
-def _listed(labels: list[str]) -> str:
-    return ", ".join(labels[:12]) + (", ..." if len(labels) > 12 else "")
-
-
-def _all_columns(table: Table) -> str:
-    return _listed([table.label(at) for at in range(table.cells.width)])
-
-
-def _position(table: Table, role: str, column: Column) -> int:
+def position(table: Table, role: str, column: Column) -> int:
     header, name = table.header or (), str(column)
     if isinstance(column, str):
         if header.count(name) == 1:
@@ -140,13 +130,13 @@ def _position(table: Table, role: str, column: Column) -> int:
         return int(name) - 1
     raise table.error(
         f"there is no column {shown(column)} for {option(f'{role}_column')}; "
-        f"give the name or number of one of: {_all_columns(table)}"
+        f"give the name or number of one of: {table.labels()}"
     )
 
 
 def _unclear(table: Table, role: str, otherwise: str = "") -> InputError:
     return table.error(
-        f"cannot tell which column holds the {role}, among: {_all_columns(table)}; "
+        f"cannot tell which column holds the {role}, among: {table.labels()}; "
         f"name the column with {option(f'{role}_column')}{otherwise}"
     )
 

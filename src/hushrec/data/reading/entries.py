@@ -5,9 +5,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hushrec.data.profiles import Positions, Profiles
-from hushrec.data.reading.columns import named
 from hushrec.data.reading.table import Table, counted, distinct, option, shown
-from hushrec.data.reading.times import is_clock, seconds
+from hushrec.data.reading.times import read_times, readings, with_clock
 from hushrec.data.reading.values import Values
 
 # Cells that other software has already ruined, and what to do about each.
@@ -78,7 +77,8 @@ def merged(
     """Plays of the same pair add up, and its latest rating wins. Notes say what was merged."""
     pairs, rows = _sorted_pairs(people, items, shape)
     first = np.concatenate([[True], pairs[1:] != pairs[:-1]])
-    numbers, notes = values.numbers[rows], []
+    times, notes = read_times(values.table, values.columns.time, values.day_first)
+    numbers, times = values.numbers[rows], None if times is None else times[rows]
     if repeats := len(first) - int(first.sum()):
         if plays:
             numbers, rule = np.add.reduceat(numbers, np.flatnonzero(first)), "their plays add up"
@@ -88,10 +88,11 @@ def merged(
             timed = values.columns.time is not None
             numbers, rule = numbers[first], f"the {'latest by time' if timed else 'last'} wins"
         pairs = pairs[first]
+        times = None if times is None else np.fmax.reduceat(times, np.flatnonzero(first))
         notes.append(f"Merged {counted(repeats, 'row')} repeating a user and item: {rule}.")
     starts = np.searchsorted(pairs, np.arange(shape[0] + 1) * shape[1])
     pairs %= shape[1]
-    profiles = Profiles(starts, pairs.astype(np.int32), numbers, shape[1])
+    profiles = Profiles(starts, pairs.astype(np.int32), numbers, shape[1], times)
     if plays and (zeros := int((numbers == 0).sum())):
         profiles = profiles.keep(numbers > 0)
         notes.append(f"Left out {counted(zeros, 'pair')} with zero plays.")
@@ -118,14 +119,6 @@ def _sorted_pairs(
     return pairs, rows
 
 
-def _with_clock(table: Table, column: int) -> pl.Series:
-    """The column of times, joined with the time of day if that has a column of its own."""
-    clock = named(table, ["time", "timeofday"], {column}) if table.header else column + 1
-    if clock is not None and clock < table.cells.width and is_clock(table[clock]):
-        return table.texts(column) + " " + table.texts(clock).fill_null("")
-    return table[column]
-
-
 def _latest(values: Values, pairs: Positions, rows: Positions) -> NDArray[np.float64]:
     """The winning rating of each repeated pair, in the order of the pairs."""
     table, column = values.table, values.columns.time
@@ -139,13 +132,8 @@ def _latest(values: Values, pairs: Positions, rows: Positions) -> NDArray[np.flo
     if column is None or not disputed.any() or table[column].is_null().all():
         return winners(None)["value"].to_numpy()
 
-    cells = _with_clock(table, column)
-    readings = [seconds(cells.gather(rows), day_first) for day_first in (True, False)]
-    if not readings[0].equals(readings[1]):
-        # Any date in the file, such as 25/03/2024, may show which comes first.
-        spellings = cells.unique()
-        unread = [seconds(spellings, day_first).null_count() for day_first in (True, False)]
-        readings = [times for times, n in zip(readings, unread, strict=True) if n == min(unread)]
+    cells = with_clock(table, column)
+    times = [each.gather(rows) for each in readings(cells, values.day_first)]
 
     def refuse(suspects: pl.Series, problem: str) -> None:
         if len(suspects):
@@ -157,8 +145,8 @@ def _latest(values: Values, pairs: Positions, rows: Positions) -> NDArray[np.flo
                 row,
             )
 
-    refuse(rivals["row"].filter(disputed & readings[0].is_null()), "cannot be read")
-    outcomes = [winners(times) for times in readings]
+    refuse(rivals["row"].filter(disputed & times[0].is_null()), "cannot be read")
+    outcomes = [winners(each) for each in times]
     differing = outcomes[0]["value"] != outcomes[-1]["value"]
     refuse(outcomes[0]["row"].filter(differing), "may start with the day or the month")
     return outcomes[0]["value"].to_numpy()

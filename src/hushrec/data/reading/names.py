@@ -26,6 +26,10 @@ COUNT += "timesplayed weight".split()
 NOT_A_VALUE = re.compile(r".*(price|cost|amount|revenue|year|zip|zipcode|postcode|id)|age|position")
 ITEM_ID = [*_ids(_THINGS), "iid", "parentasin", "asin", "isbn", "sku"]
 TITLE = ["title", *_named(_THINGS), "name", "label"]
+LISTS = "tags genres genre categories listedin keywords topics labels authors artists".split()
+TAGS = [*LISTS, *"tag category subcategory class department brand vendor author artist".split()]
+ADDED = "added addedat dateadded addedon createdat created publishedat listedat".split()
+VECTOR = "vector vectors embedding embeddings".split()
 
 NAMES = {
     "user": [*_ids(_PEOPLE), "uid", "custid", *_named(_PEOPLE)],
@@ -38,7 +42,7 @@ NAMES = {
 }
 # What pandas, R and databases write in front of the data.
 INDEX = re.compile(r"|unnamed\d+|index|indexlevel\d+|level0|row|rowid|rownames|id")
-KNOWN = frozenset(["id", *TITLE]).union(*NAMES.values())
+KNOWN = frozenset(["id", "tags", "added", *TITLE]).union(*NAMES.values())
 
 
 def plain(name: str) -> str:

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
@@ -19,6 +19,9 @@ import polars as pl
 from hushrec.data.reading.delimited import check_width, delimited_table
 from hushrec.data.reading.table import Table, counted, option
 from hushrec.errors import InputError
+
+# A path, a pandas or Polars frame, or a SciPy sparse matrix.
+Source = Any
 
 MOST_BYTES = 4 << 30
 MOST_ROWS = 250_000_000
@@ -37,8 +40,9 @@ _FOREIGN = {
 }
 
 
-def open_table(source: object, encoding: str, fewest: int, names: Collection[str] = ()) -> Table:
-    """The table in `source`, expected to have `fewest` columns or more, perhaps with `names`."""
+def open_table(source: object, encoding: str, fewest: int, chosen: Iterable[object] = ()) -> Table:
+    """The table in `source`, expected to have `fewest` columns or more, and those `chosen`."""
+    names = [name for name in chosen if isinstance(name, str) and not name.isdecimal()]
     # Whoever holds a pandas frame or a SciPy matrix has imported its library already.
     pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")
     if isinstance(source, str | os.PathLike):

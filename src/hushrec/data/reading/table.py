@@ -1,5 +1,6 @@
 """Cells from any source, before anything is known of what they mean."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -80,6 +81,22 @@ class Table:
     def label(self, column: int) -> str:
         name = self.header[column] if self.header else ""
         return f"column {column + 1}" + (f" ({shown(name)})" if name else "")
+
+    def describe(self, roles: Mapping[int, str]) -> str:
+        """A note on which column is what."""
+        note = ", ".join(f"the {role} is {self.label(at)}" for at, role in roles.items())
+        unused = [at for at in range(self.cells.width) if at not in roles]
+        return f"T{note[1:]}." + (f" Not used: {self.labels(unused)}." if unused else "")
+
+    def labels(self, columns: Sequence[int] | None = None) -> str:
+        """These columns, or all, for a message."""
+        wanted = range(self.cells.width) if columns is None else columns
+        return ", ".join(map(self.label, wanted[:12])) + (", ..." if len(wanted) > 12 else "")
+
+    def check_size(self, size: int) -> None:
+        """Refuse to fill out the cells to so many bytes, if that would dwarf them."""
+        if size > 100 * self.cells.estimated_size() + (32 << 20):
+            raise self.error("nearly all of its cells are empty; remove the columns not needed")
 
     def error(self, problem: str, row: int | None = None) -> InputError:
         place = "" if row is None else f", {self.unit} {self._line(self.lines[int(row)])}"

@@ -1,14 +1,97 @@
-"""Times in their many spellings. They serve only to order two ratings of the same item."""
+"""Times in their many spellings. Each becomes seconds since 1970 UTC, or stays an ordinal."""
 
+from typing import cast
+
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
+
+from hushrec.data.reading.names import plain
+from hushrec.data.reading.table import Table, counted, shown
+
+Times = NDArray[np.float64]
+
+DATE_ORDER = "--day-first or --month-first (day_first=)"
 
 _CLOCK = (
     r"t?(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))?\s*(?<half>[ap]m)?"
     r"\s*(?:z|utc|gmt)?\s*(?:(?<sign>[+-])(?<hours>\d\d):?(?<minutes>\d\d)?)?"
 )
+_ISO = [
+    f"%Y-%m-%d{clock}"
+    for gap in "T "
+    for clock in (f"{gap}%H:%M:%S", f"{gap}%H:%M", f"{gap}%H:%M:%S%.f", f"{gap}%H:%M:%S%.f%#z")
+] + ["%Y-%m-%d"]
 _WEEKDAY = r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 # As epoch seconds this is 1979; as a play count it is out of anyone's reach.
 _EARLIEST = 3e8
+
+
+def read_times(
+    table: Table, column: int | None, day_first: bool | None
+) -> tuple[Times | None, list[str]]:
+    """Each row's time, NaN where it has none, and notes on those that were not understood."""
+    if column is None:
+        return None, []
+    cells = with_clock(table, column)
+    times, *other = readings(cells, day_first)
+    if other:
+        return None, [
+            f"The times are not kept: {shown(cells.filter(times != other[0])[0])} may start with "
+            f"the day or the month. Say which with {DATE_ORDER}."
+        ]
+    notes = []
+    if unread := times.null_count() - cells.null_count():
+        first = shown(cells.filter(times.is_null()).drop_nulls()[0])
+        notes.append(f"Could not read the time in {counted(unread, 'row')}, such as {first}.")
+    return (None if times.null_count() == len(times) else times.to_numpy()), notes
+
+
+def with_clock(table: Table, column: int) -> pl.Series:
+    """The column of times, joined with the time of day if that has a column of its own."""
+    names = [plain(name) in ("time", "timeofday") for name in table.header or ()]
+    clock = next((at for at, named in enumerate(names) if named and at != column), column + 1)
+    if clock < table.cells.width and (not names or names[clock]) and _is_clock(table[clock]):
+        return table.texts(column) + " " + table.texts(clock).fill_null("")
+    return table[column]
+
+
+def readings(cells: pl.Series, day_first: bool | None) -> list[pl.Series]:
+    """The times in seconds; two readings if no date shows whether the day comes first."""
+    if (quick := _in_one_spelling(cells)) is not None:
+        return [quick]
+    if cells.dtype != pl.String:
+        return [seconds(cells, True)]
+    spellings = cells.unique().drop_nulls()
+    orders = [day_first] if day_first is not None else [True, False]
+    if not spellings.str.contains(r"(^|[^\d:./-])\d\d?[/ -]\d\d?[/ -]\d\d").any():
+        orders = orders[:1]  # 1.2.2024 starts with the day wherever it is written so
+    read = [seconds(spellings, order) for order in orders]
+    fewest = min(times.null_count() for times in read)
+    read = [times for times in read if times.null_count() == fewest]
+    read = read[:1] if read[0].equals(read[-1]) else read
+    return [
+        cells.replace_strict(spellings, times, default=None, return_dtype=pl.Float64)
+        for times in read
+    ]
+
+
+def _in_one_spelling(cells: pl.Series) -> pl.Series | None:
+    """Programs write all times as numbers or all in ISO 8601, and those are quick to read."""
+    column, head = pl.first(), cells.head(100)
+    if cells.dtype.is_numeric():
+        return _in_seconds(cells.cast(pl.Float64).fill_nan(None))
+    if cells.dtype != pl.String:
+        return None
+    iso = (column.str.to_datetime(each, time_unit="us", strict=False) for each in _ISO)
+    numbers = [column.cast(pl.Int64, strict=False), column.cast(pl.Float64, strict=False)]
+    dated = head.str.contains(r"^\d{4}-").all()
+    for reading in iso if dated else numbers:
+        if head.to_frame().select(reading).to_series().null_count() == head.null_count():
+            read = cells.to_frame().lazy().select(reading).collect(engine="streaming").to_series()
+            if read.null_count() == cells.null_count():
+                return seconds(read, True) if read.dtype.is_temporal() else _in_one_spelling(read)
+    return None
 
 
 def looks_like_time(cells: pl.Series) -> bool:
@@ -26,7 +109,7 @@ def looks_like_time(cells: pl.Series) -> bool:
     )
 
 
-def is_clock(cells: pl.Series) -> bool:
+def _is_clock(cells: pl.Series) -> bool:
     """Whether a column holds times of day with no date."""
     if cells.dtype == pl.String:
         return bool(cells.head(200).str.contains(r"^\d\d?:\d\d").all())
@@ -36,21 +119,33 @@ def is_clock(cells: pl.Series) -> bool:
 def seconds(cells: pl.Series, day_first: bool) -> pl.Series:
     """Each time as a number that rises with it, or null if it cannot be read."""
     if cells.dtype in (pl.Date, pl.Datetime):
-        return cells.dt.epoch("us")
+        return cells.dt.epoch("us") / 1e6
     if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
         return pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
     text = pl.col("text")
     number = text.str.replace(r"^(\d+),(\d+)$", "$1.$2").str.replace_all(r"[,'\s]", "")
     number = pl.when(~text.str.contains(r"^\d\d? \d\d? ")).then(number)
     number = number.cast(pl.Float64, strict=False).fill_nan(None)
-    # Epochs come in seconds, or in milli-, micro- or nanoseconds.
-    epoch = number / 1000 ** ((number.abs().log10() - 8) // 3).clip(0, 3)
     frame = pl.DataFrame({"text": cells.cast(pl.String).str.to_lowercase()})
-    epochs = frame.select(epoch).to_series()
+    epochs = _in_seconds(frame.select(number).to_series())
     if not epochs.has_nulls():
         return epochs
     dates = frame.select(_day(text.str.replace(_CLOCK, " "), day_first) + _clock(text))
     return epochs.fill_null(dates.to_series())
+
+
+def _in_seconds(numbers: pl.Series) -> pl.Series:
+    """Epochs come in seconds, or in milli-, micro- or nanoseconds; days come as 20240325."""
+    low, high = cast("tuple[float, float]", (numbers.min() or 0, numbers.max() or 0))
+    if low > 19000100 and high < 21000000:
+        days = numbers.cast(pl.Int32).cast(pl.String).str.to_date("%Y%m%d", strict=False)
+        if days.null_count() == numbers.null_count():
+            return days.dt.epoch("s").cast(pl.Float64)
+    if max(-low, high) < 1e11:
+        return numbers
+    finite = pl.when(pl.first().is_finite()).then(pl.first())
+    unit = 1000 ** ((finite.abs().log10() - 8) // 3).clip(0, 3)
+    return numbers.to_frame().select(finite / unit).to_series()
 
 
 def _day(text: pl.Expr, day_first: bool) -> pl.Expr:

@@ -25,6 +25,7 @@ class Values:
     table: Table
     columns: Columns
     numbers: Numbers
+    day_first: bool | None = None
 
     def refuse(self, rows: NDArray[np.bool_], problem: str) -> None:
         """Name the first of these rows, if there is one."""
