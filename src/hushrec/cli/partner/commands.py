@@ -145,7 +145,7 @@ def match(
 def predict(
     file: Export,
     customer: Annotated[str, Argument(help="One of your customers.")],
-    items: Annotated[list[str], Argument(help="Some of your items.")],
+    asked: Annotated[list[str], Argument(metavar="ITEMS...", help="Some of your items.")],
     *,
     scheme: TheScheme = "tastes",
     neighbours: Neighbours = DEFAULT_NEIGHBOURS,
@@ -156,15 +156,15 @@ def predict(
     from hushrec.service.partner.client import source_name
 
     with asking.guest(file) as guest:
-        people = guest.company.positions([customer]).repeat(len(items))
-        wanted = guest.company.catalogue.positions(items)
+        people = guest.company.positions([customer]).repeat(len(asked))
+        wanted = guest.company.catalogue.positions(asked)
         if people[0] < 0:
             note(f"You have no customer {customer!r}, so these are averages.")
-        for unknown in (item for item, at in zip(items, wanted, strict=True) if at < 0):
+        for unknown in (item for item, at in zip(asked, wanted, strict=True) if at < 0):
             note(f"You have no item {unknown!r}, so it is taken for an average one.")
         values, sources = guest.predict(people, wanted, scheme, neighbours)
     header = ("item", "source", "prediction")
-    rows = list(zip(items, map(source_name, sources), values.tolist(), strict=True))
+    rows = list(zip(asked, map(source_name, sources), values.tolist(), strict=True))
     if as_json:
         predictions = [dict(zip(header, row, strict=True)) for row in rows]
         print_json({"customer": customer, "predictions": predictions})
