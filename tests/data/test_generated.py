@@ -55,9 +55,16 @@ def test_a_shop_is_sparse_and_long_tailed_and_tastes_follow_tags():
 
 def test_a_shop_can_drift():
     events = shop_events(1000, 2000, years=3, new_items=0.6, trends=0.3, turnover=0.25)
-    added, days = events.catalogue.added, (events.times - events.times[0]) // 86400
+    added = events.catalogue.added
     assert (added[events.items] <= events.times).all()
     assert (added > added[0]).mean() == pytest.approx(0.6, abs=0.01)
     assert len(events.users) == pytest.approx(1750, rel=0.1)
-    weeks = [events.items[days // 7 == week] for week in range(0, 150, 10)]
-    assert len({np.bincount(week).argmax() for week in weeks}) > 10
+
+
+def test_trends_change_the_best_seller_from_week_to_week():
+    def best_sellers(trends):
+        events = shop_events(5000, 2000, trends=trends)
+        weeks = events.times // (7 * 86400)
+        return len({np.bincount(events.items[weeks == week]).argmax() for week in set(weeks)})
+
+    assert best_sellers(0.3) > 2 * best_sellers(0)

@@ -92,7 +92,7 @@ class _Stock:
     def __init__(self, items: int, new: int, days: float, rng: Generator) -> None:
         self.days = int(np.ceil(days))
         self.added = np.concatenate(
-            [np.zeros(items - new), np.sort(rng.integers(days + 1, size=new))]
+            [np.zeros(items - new), np.sort(rng.integers(self.days, size=new))]
         )
         niche_count, category_count = 1 + items // 40, 1 + int(items**0.5 / 2)
         niches = rng.integers(niche_count, size=items)
