@@ -31,3 +31,11 @@ def cli(monkeypatch, capsys):
         return printed
 
     return run
+
+
+@pytest.fixture(autouse=True, scope="session")
+def machine_state(tmp_path_factory):
+    """Plan keys and anchors stay out of the home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HUSHREC_STATE", str(tmp_path_factory.mktemp("machine")))
+        yield

@@ -162,9 +162,12 @@ def test_saved_ciphertexts_stay_readable_and_name_their_key(scheme):
         read(saved["vector"][:-1], public, 300)
 
 
-@pytest.mark.parametrize("scheme", [threshold_paillier, threshold_elgamal])
-def test_saved_shares_stay_readable(scheme):
-    saved = {part: b64decode(text) for part, text in SAVED[scheme.__name__.split(".")[2]].items()}
+@pytest.mark.parametrize(
+    ("scheme", "name"),
+    [(threshold_paillier, "threshold_paillier"), (threshold_elgamal, "threshold_elgamal")],
+)
+def test_saved_shares_stay_readable(scheme, name):
+    saved = {part: b64decode(text) for part, text in SAVED[name].items()}
     holder = scheme.Holder.from_secret_bytes(saved["holder_1"])
     vector = scheme.EncryptedVector.from_bytes(saved["vector"], holder.key.public, 300)
     result = holder.key.combine(vector, {1: holder.share(vector), 2: saved["share_2"]})

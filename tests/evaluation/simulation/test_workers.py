@@ -56,7 +56,7 @@ def test_a_script_without_a_main_guard_runs_once_and_needs_no_dask(tmp_path):
     script.write_text(
         "import sys, hushrec\n"
         "from hushrec.data.generated import music_ratings\n"
-        "from hushrec.evaluation import processes\n"
+        "from hushrec.evaluation.simulation import processes\n"
         "processes._SECONDS_FOR_EACH = 1e-9\n"
         "print('started')\n"
         "hushrec.simulate(hushrec.Factors(rounds=2), music_ratings(120, 10))\n"
