@@ -4,11 +4,14 @@ import json
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from hushrec.data.catalogue import Catalogue, Ids
 from hushrec.data.profiles import Profiles
 from hushrec.data.ratings import Ratings
 from hushrec.data.scale import Scale
+from hushrec.models.drivers import exact_figures, prepare
+from hushrec.models.sums import NoisySum
 
 FIXTURES = Path(__file__).parent / "fixtures"
 EXAMPLES = json.loads((FIXTURES / "examples.json").read_text(encoding="utf-8"))
@@ -60,3 +63,21 @@ def write_csv(path, ratings):
     ]
     path.write_text("\n".join(["user,item,rating", *lines]), encoding="utf-8")
     return path
+
+
+def trained(learner, ratings, noise, earlier=None, *, dropout=0.0, devices=None):
+    """The learner, figures and last state under seeded noise, which the protocol never allows."""
+    rng, everyone = np.random.default_rng(1), ratings.profiles
+    figures = exact_figures(ratings, warm=earlier is not None)
+    figures = replace(figures, devices=devices or len(everyone), noise=noise)
+    learner = prepare(learner, figures, earlier)
+    state = learner.start(figures, ratings.catalogue, rng, earlier)
+    for number, step in enumerate(learner.steps(figures)):
+        cohort = everyone.take(np.flatnonzero(rng.random(len(everyone)) >= dropout))
+        public = {name: state[name] for name in learner.shapes(figures, number)}
+        vector = learner.terms(figures, number, public, cohort).added(step)
+        deviation = step.bound * noise / step.share**0.5 if noise else 0.0
+        vector += rng.normal(0, deviation, step.length)
+        total = NoisySum.of(step, vector, len(cohort), deviation)
+        state = learner.update(figures, number, state, total)
+    return learner, figures, state

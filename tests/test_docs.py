@@ -23,6 +23,7 @@ RUNNABLE = [
     "cryptography.md",
     "data.md",
     "neighbours.md",
+    "own-learner.md",
     "ranking.md",
     "reports.md",
 ]

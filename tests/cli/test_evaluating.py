@@ -84,7 +84,8 @@ def test_ids_cannot_steer_the_terminal(cli, tmp_path):
 
 
 def test_the_command_line_offers_every_model_and_sum():
-    assert (set(get_args(ModelName)), set(get_args(SumName))) == (set(LEARNERS), set(SUMS))
+    assert all(name in get_args(ModelName)[1].help for name in LEARNERS)
+    assert set(get_args(SumName)) == set(SUMS)
 
 
 def test_help_and_devices_import_only_what_they_need():

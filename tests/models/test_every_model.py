@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from support import planted_ratings, ratings_from
+from support import planted_ratings, ratings_from, trained
 
 import hushrec
 from hushrec.data.catalogue import Catalogue
@@ -122,3 +122,29 @@ def test_ids_stay_text_and_zero_is_a_rating(name):
     trial = replace(trial, model=model_from_bytes(trial.model.to_bytes()))
     assert set(trial.recommend(7).items) == {"3", "007"}
     assert set(trial.recommend("007").items) == {"2", "007"}
+
+
+@pytest.mark.parametrize("name", ["factors", "ranking"])
+def test_a_devices_copy_scores_alike_without_the_checkpoint(name):
+    whole, served = fitted(name).to_bytes(), fitted(name).served()
+    assert len(served) < 0.7 * len(whole)
+    assert model_from_bytes(served).recommend(TRAIN.of("u5")) == fitted(name).recommend(
+        TRAIN.of("u5")
+    )
+    learner_named(name, {}).fit(TRAIN, earlier=model_from_bytes(whole))
+    with pytest.raises(InputError, match="a device's copy"):
+        learner_named(name, {}).fit(TRAIN, earlier=model_from_bytes(served))
+
+
+@every_model
+@pytest.mark.parametrize("noise", [0, 0.7])
+@pytest.mark.parametrize("warm", [False, True])
+def test_sums_of_empty_devices_teach_nothing(name, noise, warm):
+    def learned(profiles):
+        learner, earlier = learner_named(name, {}), fitted(name) if warm else None
+        used = noise * learner.bears_noise
+        learner, figures, state = trained(learner, replace(TRAIN, profiles=profiles), used, earlier)
+        return learner.learned(figures, state)
+
+    assert learned(TRAIN.profiles)
+    assert not learned(TRAIN.profiles.take([-1] * len(TRAIN.users)))

@@ -63,9 +63,7 @@ def evaluate(
     file: RatingsFile,
     *,
     test: TestFile = None,
-    model: Annotated[
-        ModelName | None, Option(help="By default factors for ratings, ranking for plays.")
-    ] = None,
+    model: ModelName = None,
     simulating: Simulating,
     settings: Settings,
     reading: Reading,

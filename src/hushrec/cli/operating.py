@@ -50,7 +50,7 @@ def _operator(folder: Path) -> "Operator":
 def train(
     folder: Folder,
     *,
-    model: Annotated[ModelName | None, Option(help="By default the deployment's usual.")] = None,
+    model: ModelName = None,
     warm: Annotated[bool, Option("--warm", help="Update the current model.")] = False,
     schedule: Annotated[
         int | None, Option(metavar="N", help="Train N times per budget period, from now on.")

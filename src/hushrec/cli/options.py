@@ -17,7 +17,14 @@ if TYPE_CHECKING:
     from hushrec.data.ratings import Ratings
     from hushrec.models.learner import Learner
 
-ModelName = Literal["factors", "ranking", "factors-em", "item-knn", "user-knn", "jukebox"]
+ModelName = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="factors, ranking, factors-em, item-knn, user-knn, jukebox or an installed learner. "
+        "By default factors for ratings, ranking for plays.",
+    ),
+]
 SumName = Literal[
     "masks", "paillier", "threshold-paillier", "elgamal", "threshold-elgamal", "plain"
 ]

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import STARS, planted_ratings, ratings_from
+from support import STARS, planted_ratings, ratings_from, trained
 
 from hushrec import Trial, evaluate
 from hushrec.data.catalogue import Catalogue
@@ -17,32 +17,15 @@ from hushrec.models.factors.learner import Factors
 from hushrec.models.factors.model import ItemFactors
 from hushrec.models.method import Figures
 from hushrec.models.model import top
-from hushrec.models.sums import NoisySum
 
 NOISE = 2**0.5 / 1.848
 TRAIN, TEST = planted_ratings(users=1000, items=60).split(random_state=0)
 
 
 def noisily(learner, ratings, noise=NOISE, dropout=0.0, devices=None, earlier=None):
-    """Train with seeded noise, which the real protocol never allows."""
-    rng, everyone = np.random.default_rng(1), ratings.profiles
-    figures = Figures(
-        devices=devices or len(everyone),
-        items=len(ratings.catalogue),
-        scale=ratings.scale,
-        noise=noise,
-        warm=earlier is not None,
+    learner, figures, state = trained(
+        learner, ratings, noise, earlier, dropout=dropout, devices=devices
     )
-    learner = prepare(learner, figures, earlier)
-    state = learner.start(figures, ratings.catalogue, rng, earlier)
-    for number, step in enumerate(learner.steps(figures)):
-        cohort = everyone.take(np.flatnonzero(rng.random(len(everyone)) >= dropout))
-        public = {name: state[name] for name in learner.shapes(figures, number)}
-        vector = learner.terms(figures, number, public, cohort).added(step)
-        deviation = step.bound * noise / step.share**0.5 if noise else 0.0
-        vector += rng.normal(0, deviation, step.length)
-        total = NoisySum.of(step, vector, len(cohort), deviation)
-        state = learner.update(figures, number, state, total)
     return learner.model(figures, ratings.catalogue, learner.parameters(figures, state))
 
 
