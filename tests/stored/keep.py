@@ -7,6 +7,7 @@ import json
 import shutil
 import sys
 import tempfile
+import time
 from contextlib import closing, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -14,13 +15,15 @@ from unittest.mock import patch
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from deployed import RATINGS, enrolled, finish, running, start
+from deployed import POLICY, RATINGS, enrolled, finish, running, start
+from msgspec.structs import replace
 from partners import Partners, halves
 from support import FIXTURES
 
 from hushrec.io.link import Link
 from hushrec.models.registry import LEARNERS, learner_named
 from hushrec.partner.company import Company
+from hushrec.partner.similarity.asking import Zeros
 from hushrec.protocol.deployment import Address
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.sums.base import Sharing
@@ -73,10 +76,66 @@ def keys(root):
         setup.init_dealer(root / f"threshold-{name}", public, sum=f"threshold-{name}", **options)
 
 
-def partnership(root):
+def queries(root):
+    """u0's query is answered, u1's lacks two votes, and u2's has one reply."""
+    policy = replace(
+        POLICY, models=("user-knn", "item-knn"), query_key_bits=2048, private_scores=True
+    )
+    with running(root, policy) as local:
+        devices = u0, u1, u2, u3 = enrolled(local, root)
+        local.operator.set_quota(100)
+        for model in ("item-knn", "user-knn"):
+            start(local, model, {"min_overlap": 1}, exact=True)
+            finish(local, devices)
+            u0.ask()
+        for device in (u1, u2, u3, u0) * 2:
+            device.sync()
+        u1.ask()
+        for device in (u0, u2, u3, u1):
+            device.sync()
+        u2.ask()
+        u0.sync()
+        down = Refusal(Cause.UNAVAILABLE, "the network is down")
+        with patch.object(Link, "post", side_effect=down), suppress(Refusal):
+            u3.sync()
+        answered = u0.recommend()
+        assert not answered.fallback
+    for log in root.glob("*.log"):
+        log.unlink()
+    return {"time": time.time(), "items": answered.items, "scores": answered.scores}
+
+
+def partner_folders(root):
     a, b = (PartnerFolder.create(root / side, side, key_bits=2048) for side in "AB")
     a.trust(b.path / "public.toml")
     b.trust(a.path / "public.toml")
+    return a, b
+
+
+def slides(root):
+    """Every scheme was used, zeros are left, one list of two is made, and a new match has begun."""
+    a, b = partner_folders(root)
+    schemes = "basic", "precomputed", "nearest", "precomputed-nearest", "joint"
+    partners = Partners(*map(Company, halves(6, 8)), key=b.paillier_key())
+    with closing(a.open_store()) as partners.store_a, closing(b.open_store()) as partners.store_b:
+        partners.restart(predictions=dict.fromkeys(schemes, 100))
+        partners.matched()
+        zeros = Zeros(partners.key, partners.store_b)
+        zeros.prepare(20, lambda *_: None)
+        predictions = {name: partners.predict("u1", ["i1"], name)[0].item() for name in schemes}
+        listed = next(partners.guest.recommend(partners.b.positions(["u1", "u2"]), 2, "basic"))
+        partners.restart(names=False)
+        partners.guest.match(again=True)
+        return {
+            "predictions": predictions,
+            "list": listed.items,
+            "zeros": len(zeros),
+            "logs": {side: partners.log(side) for side in "AB"},
+        }
+
+
+def partnership(root):
+    a, b = partner_folders(root)
     partners = Partners(*map(Company, halves(20, 8)))
     with closing(a.open_store()) as partners.store_a, closing(b.open_store()) as partners.store_b:
         partners.restart(tastes=True)
@@ -95,5 +154,8 @@ if __name__ == "__main__":
             "partner": partnership(root),
         }
         keys(root)
+        for make in (queries, slides):
+            (part := root / make.__name__).mkdir()
+            (part / "expected.json").write_text(json.dumps(make(part)))
         (root / "expected.json").write_text(json.dumps(expected))
         shutil.make_archive(str(archive), "zip", root)

@@ -1,33 +1,20 @@
 """What any release stored still opens, whole. `keep.py` made the samples."""
 
-import json
-import shutil
-
 import pytest
 from deployed import RATINGS
-from partners import Partners, halves
-from support import FIXTURES
 
 import hushrec
 from hushrec.device.keyholder import SHARE
 from hushrec.device.reporting import PENDING
 from hushrec.io.sqlite import FileStore
-from hushrec.partner.company import Company
 from hushrec.protocol.device.reports import Task, new_credential
 from hushrec.protocol.helper import Helper
 from hushrec.protocol.messages import REPORT
 from hushrec.protocol.recommender import versions
 from hushrec.service.database import SqlStore
 from hushrec.service.folders import HelperFolder, RecommenderFolder
-from hushrec.service.partner.folder import PartnerFolder
 from hushrec.service.recommender import enrolment, items
 from hushrec.service.recommender.scheduler import Scheduler
-
-
-@pytest.fixture(params=sorted((FIXTURES / "stored").glob("*.zip")), ids=lambda path: path.stem)
-def expected(request, tmp_path):
-    shutil.unpack_archive(request.param, tmp_path)
-    return json.loads((tmp_path / "expected.json").read_text())
 
 
 def helper_in(folder):
@@ -86,15 +73,3 @@ def test_every_key_fits_its_public_part(expected, tmp_path):
         share = SHARE.decode((tmp_path / f"threshold-{name}" / "group-0-holder-2.key").read_bytes())
         openers.append(share.sum.secure_sum().opener(share.secret_key))
         assert [opener.group for opener in openers] == [0, 0]
-
-
-def test_partners_keep_their_match_summaries_and_log(expected, tmp_path):
-    a, b = (PartnerFolder(tmp_path / side) for side in "AB")
-    assert (a.partner, b.partner) == (b.own, a.own)
-    partners = Partners(*map(Company, halves(20, 8)), key=b.paillier_key())
-    partners.store_a, partners.store_b = a.open_store(), b.open_store()
-    assert partners.log("A") == expected["partner"]["log"]
-    partners.restart(tastes=True)
-    assert len(partners.guest.roster().customers) == 20
-    partners.predict("u7", ["i1"], "tastes")
-    assert partners.wire[-1][2].hex() == expected["partner"]["reply"]

@@ -1,0 +1,11 @@
+import json
+import shutil
+
+import pytest
+from support import FIXTURES
+
+
+@pytest.fixture(params=sorted((FIXTURES / "stored").glob("*.zip")), ids=lambda path: path.stem)
+def expected(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path)
+    return json.loads((tmp_path / "expected.json").read_text())
