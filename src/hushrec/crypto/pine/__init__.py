@@ -17,7 +17,6 @@ from hushrec.crypto.pine.instance import (
     NONCE_BYTES,
     PUBLIC_BYTES,
     RAND_BYTES,
-    SOUND_BOUND,
     Pine,
 )
 from hushrec.crypto.pine.outputs import helper_seed, helper_total, helper_words, leader_words
@@ -34,7 +33,6 @@ __all__ = [
     "PUBLIC_BYTES",
     "RAND_BYTES",
     "SEED_BYTES",
-    "SOUND_BOUND",
     "Failure",
     "Pine",
     "Server",

@@ -11,12 +11,12 @@ from hushrec.crypto.pine.field import (
     WORD,
     Elements,
     Words,
-    product,
+    dot,
     reduce,
     residues,
     subtract,
 )
-from hushrec.crypto.pine.instance import HELPER_BYTES, NONCE_BYTES, RAND_BYTES, Pine
+from hushrec.crypto.pine.instance import HELPER_BYTES, MAIN_PROOFS, NONCE_BYTES, RAND_BYTES, Pine
 from hushrec.crypto.pine.projections import project_vector
 from hushrec.crypto.pine.xof import Server, Usage, part
 from hushrec.errors import InputError
@@ -38,11 +38,10 @@ def shard(pine: Pine, vector: Vector, nonce: bytes, rand: bytes) -> Shares:
     With a chance below 2^-100 a projection of an honest vector falls outside its window. The report
     is then made all the same, and the servers reject it.
     """
-    _check(pine, vector, nonce, rand)
-    floats = vector.astype(np.float64)  # exact within the bound, and cannot wrap beyond it
-    if np.einsum("i,i", floats, floats) > pine.bound**2:
+    square = _checked_square(pine, vector, nonce, rand)
+    if square > pine.bound**2:
         raise InputError(f"the vector's norm is over the bound of {pine.bound:,}; clip it first")
-    return _shard(pine, vector.astype(np.int64, copy=False), nonce, rand)
+    return _shard(pine, vector.astype(np.int64, copy=False), square, nonce, rand)
 
 
 def forge(pine: Pine, vector: Vector, nonce: bytes, rand: bytes) -> Shares:
@@ -50,19 +49,21 @@ def forge(pine: Pine, vector: Vector, nonce: bytes, rand: bytes) -> Shares:
 
     It has the right form and its shares add up to the vector, so only the proof can refuse it.
     """
-    _check(pine, vector, nonce, rand)
+    square = _checked_square(pine, vector, nonce, rand) % MODULUS
     with np.errstate(invalid="ignore"):  # huge values overflow, and no proof of them is right
-        return _shard(pine, vector.astype(np.int64, copy=False), nonce, rand)
+        return _shard(pine, vector.astype(np.int64, copy=False), square, nonce, rand)
 
 
-def _check(pine: Pine, vector: Vector, nonce: bytes, rand: bytes) -> None:
+def _checked_square(pine: Pine, vector: Vector, nonce: bytes, rand: bytes) -> int:
     if vector.shape != (pine.length,) or vector.dtype.kind not in "iu":
         raise InputError(f"this proof takes a vector of {pine.length:,} integers")
     if (len(nonce), len(rand)) != (NONCE_BYTES, RAND_BYTES):
         raise InputError(f"a proof takes {NONCE_BYTES} bytes of nonce and {RAND_BYTES} random ones")
+    floats = vector.astype(np.float64)  # exact within the bound, and cannot wrap beyond it
+    return int(np.einsum("i,i", floats, floats))
 
 
-def _shard(pine: Pine, vector: NDArray[np.int64], nonce: bytes, rand: bytes) -> Shares:
+def _shard(pine: Pine, vector: NDArray[np.int64], square: int, nonce: bytes, rand: bytes) -> Shares:
     encoding_seed, proof_seed, *blinds, wire_seed = draws.split_seeds(rand)
     helper_sign_blind, helper_joint_blind, sign_blind, joint_blind = blinds
     helper = draws.helper_encoding(encoding_seed, pine.encoding_length)
@@ -76,7 +77,7 @@ def _shard(pine: Pine, vector: NDArray[np.int64], nonce: bytes, rand: bytes) -> 
 
     middle, end = pine.checks_start, pine.encoding_length
     encoding[: pine.length] = residues(vector)
-    encoding[pine.length : middle] = _norm_flags(pine, int(vector @ vector) % MODULUS)
+    encoding[pine.length : middle] = _norm_flags(pine, square)
     sign_parts = commit(Usage.SIGN_PART, sign_blind, helper_sign_blind, 0, middle)
 
     projections = project_vector(sign_parts, vector)
@@ -85,7 +86,7 @@ def _shard(pine: Pine, vector: NDArray[np.int64], nonce: bytes, rand: bytes) -> 
 
     norm_seeds, main_seeds = draws.wire_seeds(pine, wire_seed)
     flags, joint = encoding[pine.length :].astype(np.uint64), draws.joint_randomness(joint_parts)
-    main_proofs = _main_proofs(pine, main_seeds, flags, reduce(projections), joint)
+    main_proofs = _main_proofs(pine, main_seeds, flags, joint)
     proofs = np.concatenate([_norm_proof(pine, norm_seeds, vector), main_proofs]).astype(WORD)
     leader_proofs = subtract(proofs, draws.helper_proofs(pine, proof_seed))
     long_share = b"".join([leader.data, leader_proofs.data, sign_blind, joint_blind])
@@ -110,17 +111,30 @@ def _bits(numbers: NDArray[np.int64], width: int) -> Words:
 
 
 def _norm_proof(pine: Pine, seeds: Elements, vector: NDArray[np.int64]) -> Elements:
-    wires = circuits.norm_wires(pine, seeds, vector)
-    gram = np.empty((len(wires), len(wires)), np.uint64)
-    gram[0] = gram[:, 0] = product(seeds[None], wires.T)[0]
-    # No product of two rows is larger than the squared norm, so floats hold it whole.
-    gram[1:, 1:] = reduce((wires[1:] @ wires[1:].T).astype(np.int64))
-    return np.concatenate([seeds, pine.norm.gadget_polynomial(gram)])
+    """The bound keeps these sums exact: two rows give at most 2^22, and a row and seeds 2^51."""
+    rows = circuits.chunks(vector, pine.norm_chunk, np.float32)
+    sums = np.empty((1, len(rows) + 1, len(rows) + 1), np.int64)
+    sums[:, 0, 0] = dot(seeds[None], seeds)
+    sums[:, 0, 1:] = sums[:, 1:, 0] = rows.astype(np.float64) @ seeds.astype(np.float64)
+    sums[:, 1:, 1:] = rows @ rows.T
+    return np.concatenate([seeds, *pine.norm.gadget_polynomials(sums)])
 
 
-def _main_proofs(
-    pine: Pine, seeds: Elements, flags: Elements, projections: Elements, joint: Elements
-) -> Elements:
-    left, right = circuits.main_wires(pine, seeds, flags[None], projections, joint[None], one=1)
-    gram = product(left[0], right[0].swapaxes(-1, -2))
-    return np.hstack([seeds, pine.main.gadget_polynomial(gram)]).ravel()
+def _main_proofs(pine: Pine, seeds: Elements, flags: Elements, joint: Elements) -> Elements:
+    """The flags are bits, so floats hold their products whole. The gaps are zero."""
+    left_seeds, right_seeds = seeds[:, ::2], seeds[:, 1::2]
+    left = circuits.chunks(flags, pine.main_chunk)
+    right = circuits.right_factors(pine, flags, one=1)
+    by_call, by_wire = circuits.scales(pine, joint[:, 0], pine.flag_calls)
+
+    # Each row of the left wires is still to be multiplied by its call's scale.
+    rows = np.empty((MAIN_PROOFS, 1 + pine.flag_calls, pine.main_chunk))
+    rows[:, 0] = left_seeds
+    np.multiply(by_wire[:, None].astype(np.float64, order="C"), left, rows[:, 1:])
+    grams = np.zeros((MAIN_PROOFS, pine.main.calls + 1, pine.main.calls + 1), np.int64)
+    used, of_flags = grams[:, : 1 + pine.flag_calls], grams[:, 1 : 1 + pine.flag_calls]
+    used[..., 1:] = (rows.reshape(-1, pine.main_chunk) @ right.T).reshape(*used.shape[:2], -1)
+    used[:, 0, 0] = dot(left_seeds, right_seeds)
+    of_flags[..., 0] = reduce(by_wire * right_seeds).astype(np.float64) @ left.T
+    of_flags[...] = reduce(reduce(of_flags) * by_call[..., None])
+    return np.concatenate([seeds, pine.main.gadget_polynomials(grams)], 1).ravel()

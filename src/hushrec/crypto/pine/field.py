@@ -1,11 +1,12 @@
 """Arrays of integers modulo q = 2^32 − 2^20 + 1. No branch or index depends on a value."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 MODULUS = 4293918721
+HALF = (MODULUS + 1) // 2
 
 Words = NDArray[np.uint32]
 """Field elements as they are sent and stored."""
@@ -14,14 +15,17 @@ Elements = NDArray[np.uint64]
 
 WORD = np.dtype("<u4")
 
-_Integer = TypeVar("_Integer", np.int64, np.uint64)
+# NumPy converts a Python integer anew in each call, which costs more than a short array's work.
+_MODULI = {np.dtype(kind): np.array(MODULUS, kind) for kind in (np.int64, np.uint64)}
 
 
-def reduce(values: NDArray[_Integer]) -> Elements:
+def reduce(values: NDArray[np.int64 | np.uint64]) -> Elements:
     """The values modulo q. NumPy divides by a constant by multiplying; `%` would really divide."""
-    multiples: NDArray[Any] = values // MODULUS
-    multiples *= MODULUS
-    return np.subtract(values, multiples, out=multiples).view(np.uint64)  # type: ignore[no-any-return]
+    modulus = _MODULI[values.dtype]
+    multiples = values // modulus
+    multiples *= modulus
+    remainders: Elements = np.subtract(values, multiples, multiples).view(np.uint64)
+    return remainders
 
 
 def residues(integers: NDArray[np.integer[Any]]) -> Words:
@@ -47,24 +51,27 @@ def add(left: Words, right: Words) -> Words:
 
 
 def powers(bases: Elements, count: int) -> Elements:
-    """The first `count` powers of each base, from the zeroth, along a new last axis."""
-    table = np.empty((*bases.shape, max(count, 2)), np.uint64)
-    table[..., 0], table[..., 1] = 1, bases
-    highest = 1
-    while more := min(highest, table.shape[-1] - 1 - highest):
-        known, step = table[..., 1 : 1 + more], table[..., highest, None]
-        table[..., highest + 1 : highest + 1 + more] = reduce(known * step)
-        highest += more
-    return table[..., :count]
+    """The first `count` powers of each base, from the zeroth, along a new last axis.
+
+    No base is a user's secret, so this may divide, which takes fewer calls.
+    """
+    table = np.empty((count + 1, bases.size), np.uint64)
+    table[0], table[1] = 1, bases.ravel()
+    highest, modulus = 1, _MODULI[table.dtype]
+    while highest < count - 1:
+        following = table[highest + 1 : 2 * highest + 1]
+        np.remainder(table[1 : 1 + len(following)] * table[highest], modulus, following)
+        highest *= 2
+    return table[:count].T.reshape(*bases.shape, count)
 
 
 def dot(left: Elements, right: Elements) -> Elements:
-    """The sums of products along the last axis."""
-    return reduce(reduce(left * right).sum(-1, keepdims=True))[..., 0]
+    """The sums of products along the last of several axes."""
+    return reduce(np.add.reduce(reduce(left * right), -1))
 
 
 def product(left: Elements, right: NDArray[Any]) -> Elements:
-    """The matrix product modulo q, by BLAS. `right` may hold its integers in any type.
+    """The matrix product modulo q, by BLAS. `right` holds integers within ±2^32, in any type.
 
     `left` is cut into limbs so short that every sum stays below 2^53, where floats are exact.
     """

@@ -8,15 +8,11 @@ ALPHA_TENTHS = 87
 CHECKS = 100
 NORM_PROOFS = 1
 MAIN_PROOFS = 5
-MAIN_CHUNK = 75
+MAIN_CHUNK = 120
 
 MAX_LENGTH = 2**22
-MAX_BOUND = 2**15
-SOUND_BOUND = 1883
-"""The largest bound at which the checks catch every vector whose squared norm wraps around q.
-
-Above it their window is too wide for this field, and a vector many times too long can pass.
-"""
+# Above this the checks' window is too wide for the field, and they miss a squared norm that wraps.
+MAX_BOUND = 1883
 
 KEY_BYTES = SEED_BYTES
 NONCE_BYTES = 16

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from hushrec.crypto.pine.field import MODULUS, Elements, dot, powers, product, reduce
+from hushrec.crypto.pine.field import HALF, MODULUS, Elements, dot, powers, product, reduce
 
 _GENERATOR, _ORDER = 3925978153, 2**20
 
@@ -23,21 +23,14 @@ class Domain:
         self.size = 1 << calls.bit_length()
         self.coefficients = 2 * self.size - 1
 
-    def gadget_polynomial(self, gram: Elements) -> Elements:
-        """The coefficients of Σ left·right, where gram[i, j] = Σ left(ω^i)·right(ω^j).
+    def gadget_polynomials(self, grams: NDArray[np.int64]) -> Elements:
+        """The coefficients of Σ left·right, for each matrix of Σ left(ω^i)·right(ω^j) within ±2^62.
 
-        The Gram matrix gives the polynomial's value and slope at each root, which fix it. Write it
-        as low + x^size·high. Its values interpolate to low + high, and those of x times its
-        derivative to k·low + (k + size)·high in the k-th coefficient.
+        Such a Gram matrix gives the polynomial's value and slope at each root, and those fix it.
         """
-        values = np.diagonal(gram, axis1=-2, axis2=-1)
-        halves = reduce(gram * self._slopes), reduce(gram.swapaxes(-1, -2) * self._slopes)
-        slopes = reduce((halves[0] + halves[1]).sum(-1))
-        both = product(np.stack([values, slopes], -2), self._interpolation)
-        folded, weighted = both[..., 0, :], both[..., 1, :]
-        excess = reduce(weighted + np.arange(self.size, dtype=np.uint64) * (MODULUS - folded))
-        high = reduce(excess * self._inverse_size)
-        return np.concatenate([reduce(folded + MODULUS - high), high[..., :-1]], -1)
+        doubled = reduce(grams + grams.swapaxes(1, 2))
+        values, slopes = doubled.diagonal(0, 1, 2), dot(doubled, self._slopes)
+        return product(np.concatenate([values, slopes], 1), self._hermite)
 
     def weights(self, point_powers: Elements) -> Elements:
         """What the seed and each call's input are multiplied by to give a wire at each point."""
@@ -49,24 +42,33 @@ class Domain:
         return dot(polynomials, reduce(sums[first + count] + MODULUS - sums[first]))
 
     @cached_property
-    def _inverse_size(self) -> int:
-        return pow(self.size, -1, MODULUS)
-
-    @cached_property
     def _roots(self) -> Elements:
         root = pow(_GENERATOR, _ORDER // self.size, MODULUS)
         return powers(np.array([root], np.uint64), self.size).ravel()
 
     @cached_property
-    def _interpolation(self) -> NDArray[np.float64]:
+    def _interpolation(self) -> Elements:
         """Takes the values at the roots in use to coefficients."""
         exponents = -np.outer(np.arange(self.calls + 1), np.arange(self.size)) % self.size
-        return reduce(self._roots * self._inverse_size)[exponents].astype(np.float64)
+        return reduce(self._roots * pow(self.size, -1, MODULUS)).take(exponents)
+
+    @cached_property
+    def _hermite(self) -> NDArray[np.float64]:
+        """Takes twice the values of p at the roots, then those of x·p′, to p's coefficients.
+
+        With p = low + x^size·high, the first interpolate to 2·(low + high), and the others to
+        k·(low + high) + size·high in coefficient k.
+        """
+        halved = reduce(self._interpolation * HALF)
+        folded = np.vstack([halved, np.zeros_like(halved)])
+        weighted = reduce(halved.view(np.int64) * -np.arange(self.size))
+        high = reduce(np.vstack([weighted, self._interpolation]) * pow(self.size, -1, MODULUS))
+        return np.hstack([reduce(folded + MODULUS - high), high[:, :-1]]).astype(np.float64)
 
     @cached_property
     def _slopes(self) -> Elements:
         """At [i, j], x·L′(x) at x = ω^i, for the L that is 1 at ω^j and 0 at the other roots."""
-        by_distance = [(self.size - 1) * pow(2, -1, MODULUS) % MODULUS]
+        by_distance = [(self.size - 1) * HALF % MODULUS]
         by_distance += [pow(root - 1, -1, MODULUS) for root in self._roots[1:].tolist()]
         used = np.arange(self.calls + 1)
         return np.array(by_distance, np.uint64).take(used[:, None] - used)

@@ -7,7 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from hushrec.crypto.pine import circuits, draws
-from hushrec.crypto.pine.field import MODULUS, WORD, Elements, Words, add, dot, powers, product
+from hushrec.crypto.pine.field import (
+    HALF,
+    MODULUS,
+    WORD,
+    Elements,
+    Words,
+    add,
+    dot,
+    powers,
+    product,
+    reduce,
+)
 from hushrec.crypto.pine.instance import (
     HELPER_BYTES,
     KEY_BYTES,
@@ -20,7 +31,6 @@ from hushrec.crypto.pine.projections import project_share
 from hushrec.crypto.pine.xof import SEED_BYTES, Server, Usage, part
 from hushrec.errors import InputError
 
-_HALF = pow(2, -1, MODULUS)
 # Every long message ends with two seeds.
 _TAIL = 2 * SEED_BYTES
 # Reports share NumPy's calls in groups that are small enough for the processor's cache.
@@ -149,12 +159,14 @@ def _query_norm(
     pine: Pine, reports: list[_Opened], flags: Elements, proofs: Elements, at: Elements
 ) -> Elements:
     seeds, polynomials = proofs[:, : pine.norm_chunk], proofs[:, pine.norm_chunk :]
-    wires = [
-        product(weights[None], circuits.norm_wires(pine, own, report.encoding[: pine.length]))[0]
-        for report, own, weights in zip(reports, seeds, pine.norm.weights(at), strict=True)
-    ]
+    weights = pine.norm.weights(at)
+    wires = weights[:, :1] * seeds
+    for report, row, of_calls in zip(reports, wires, weights[:, None, 1:], strict=True):
+        row += product(of_calls, circuits.chunks(report.encoding[: pine.length], pine.norm_chunk))[
+            0
+        ]
     gadgets = dot(polynomials, at[:, : pine.norm.coefficients])
-    return np.column_stack([circuits.norm_result(pine, flags, polynomials), wires, gadgets])
+    return np.column_stack([circuits.norm_result(pine, flags, polynomials), reduce(wires), gadgets])
 
 
 def _query_main(
@@ -164,12 +176,21 @@ def _query_main(
     seeds, polynomials = proofs[..., : 2 * pine.main_chunk], proofs[..., 2 * pine.main_chunk :]
     projections = np.array([report.projections for report in reports])
     joint = np.array([report.joint for report in reports])
-    left, right = circuits.main_wires(pine, seeds, flags, projections, joint, _HALF)
-    weights = pine.main.weights(at)[..., None, :]
+    weights = pine.main.weights(at)
+    of_seeds, of_calls = weights[..., :1], weights[..., 1:]
+    of_flags, of_gaps = of_calls[..., : pine.flag_calls], of_calls[..., pine.flag_calls :]
+    gaps = circuits.gaps(pine, flags, projections)
+    by_call, by_wire = circuits.scales(pine, joint[..., :2], pine.flag_calls)
+
+    wires = reduce(of_seeds * seeds)
+    for kind, (own, values) in enumerate([(of_flags, flags), (of_gaps, gaps)]):
+        scaled = reduce(own * by_call[:, :, kind, : own.shape[-1]])
+        unscaled = product(scaled, circuits.chunks(values, pine.main_chunk))
+        wires[..., ::2] += reduce(unscaled * by_wire[:, :, kind])
+    wires[..., 1::2] += product(of_calls, circuits.right_factors(pine, flags, HALF))
 
     verifiers = np.empty((len(reports), MAIN_PROOFS, 2 * pine.main_chunk + 2), np.uint64)
-    verifiers[..., 0] = circuits.main_results(pine, flags, polynomials, joint, _HALF)
-    verifiers[..., 1:-1:2] = product(weights, left)[..., 0, :]
-    verifiers[..., 2:-1:2] = product(weights, right)[..., 0, :]
+    verifiers[..., 0] = circuits.main_results(pine, flags, polynomials, joint)
+    verifiers[..., 1:-1] = reduce(wires)
     verifiers[..., -1] = dot(polynomials, at[..., : pine.main.coefficients])
     return verifiers.reshape(len(reports), -1)

@@ -42,26 +42,23 @@ class Stream:
     """The endless bytes of a seed, a usage and whatever else they are bound to."""
 
     def __init__(self, seed: bytes, usage: Usage, *binder: bytes | memoryview) -> None:
-        mac = hmac.new(seed, _TAG + usage.to_bytes(2), "sha256")
-        for piece in binder:
-            mac.update(piece)
-        digest = mac.digest()
+        digest = hmac.digest(seed, b"".join([_TAG, usage.to_bytes(2), *binder]), "sha256")
         cipher = Cipher(algorithms.AES128(digest[:16]), modes.CTR(digest[16:]))
         self._cipher: CipherContext = cipher.encryptor()
 
     def seed(self) -> bytes:
         return self._cipher.update(_ZEROS[:SEED_BYTES])
 
-    def octets(self, count: int) -> NDArray[np.uint8]:
-        drawn = np.empty(count, np.uint8)
-        for first in range(0, count, len(_ZEROS)):
-            self._cipher.update_into(_ZEROS[: count - first], drawn.data[first:])
-        return drawn
+    def fill(self, array: NDArray[np.uint8 | np.uint32]) -> None:
+        raw = array.data.cast("B")
+        for first in range(0, len(raw), len(_ZEROS)):
+            self._cipher.update_into(_ZEROS[: len(raw) - first], raw[first:])
 
     def words(self, count: int) -> Words:
         """The first `count` words that are below q. The stream is of no use afterwards."""
         # One word in 4,096 is skipped, so the spare ones nearly always suffice.
-        drawn = self.octets(4 * (count + count // 2048 + 8)).view(WORD)
+        drawn = np.empty(count + count // 2048 + 8, WORD)
+        self.fill(drawn)
         kept = drawn[drawn < MODULUS]
         if len(kept) < count:
             return np.concatenate([kept, self.words(count - len(kept))])
