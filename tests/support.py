@@ -11,7 +11,7 @@ from hushrec.data.profiles import Profiles
 from hushrec.data.ratings import Ratings
 from hushrec.data.scale import Scale
 from hushrec.models.drivers import exact_figures, prepare
-from hushrec.models.sums import NoisySum
+from hushrec.models.sums import NoisySum, Terms
 
 FIXTURES = Path(__file__).parent / "fixtures"
 EXAMPLES = json.loads((FIXTURES / "examples.json").read_text(encoding="utf-8"))
@@ -65,7 +65,7 @@ def write_csv(path, ratings):
     return path
 
 
-def trained(learner, ratings, noise, earlier=None, *, dropout=0.0, devices=None):
+def trained(learner, ratings, noise, earlier=None, *, dropout=0.0, devices=None, weights=(1,)):
     """The learner, figures and last state under seeded noise, which the protocol never allows."""
     rng, everyone = np.random.default_rng(1), ratings.profiles
     figures = exact_figures(ratings, warm=earlier is not None)
@@ -75,7 +75,9 @@ def trained(learner, ratings, noise, earlier=None, *, dropout=0.0, devices=None)
     for number, step in enumerate(learner.steps(figures)):
         cohort = everyone.take(np.flatnonzero(rng.random(len(everyone)) >= dropout))
         public = {name: state[name] for name in learner.shapes(figures, number)}
-        vector = learner.terms(figures, number, public, cohort).added(step)
+        terms, own = learner.terms(figures, number, public, cohort), np.resize(weights, len(cohort))
+        rows = terms.values * np.repeat(own, np.diff(terms.starts))[:, None]
+        vector = Terms(terms.starts, terms.rows, rows, terms.tail * own[:, None]).added(step)
         deviation = step.bound * noise / step.share**0.5 if noise else 0.0
         vector += rng.normal(0, deviation, step.length)
         total = NoisySum.of(step, vector, len(cohort), deviation)

@@ -22,9 +22,9 @@ NOISE = 2**0.5 / 1.848
 TRAIN, TEST = planted_ratings(users=1000, items=60).split(random_state=0)
 
 
-def noisily(learner, ratings, noise=NOISE, dropout=0.0, devices=None, earlier=None):
+def noisily(learner, ratings, noise=NOISE, dropout=0.0, devices=None, earlier=None, weights=(1,)):
     learner, figures, state = trained(
-        learner, ratings, noise, earlier, dropout=dropout, devices=devices
+        learner, ratings, noise, earlier, dropout=dropout, devices=devices, weights=weights
     )
     return learner.model(figures, ratings.catalogue, learner.parameters(figures, state))
 
@@ -265,3 +265,27 @@ def test_a_few_dissenters_among_top_marks_are_not_learned_by_heart():
     train, test = replace(ratings, profiles=lopsided).split(random_state=0)
     fitted = evaluate(Trial(Factors().fit(train, seed=0), train), test)
     assert fitted.rmse < 1.03 * evaluate(baseline(train), test).rmse
+
+
+@pytest.mark.parametrize("size", [1e-12, 2.0**-24, 1, 1e300])
+@pytest.mark.parametrize("error", [-1, 1e-12, 1e300])
+def test_no_state_leads_a_device_into_slow_numbers(size, error):
+    # Each item ties one factor to the next, so that the inverse decays along the chain.
+    chain = np.eye(60, 64) + np.eye(60, 64, 1)
+    state = random_factors(rank=64) | {"loadings": size * chain, "error": np.array(error)}
+    state |= {"offset": np.array(0.0), "biases": np.r_[size, np.full(59, -0.25)]}
+    state |= {"mean": np.array(0.25), "gains": np.full(3, size), "length": np.array(size)}
+    own = ratings_from({"ana": dict.fromkeys(range(60), 3) | {0: 5}}).profiles
+    figures = Figures(devices=1000, items=60, scale=STARS)
+    with np.errstate(all="raise"):
+        terms = Factors(rank=64, rounds=2).terms(figures, 1, state, own)
+    sizes = np.abs(np.r_[terms.values.ravel(), terms.tail.ravel()])
+    assert ((sizes == 0) | ((sizes > 1e-150) & (sizes < 1e150))).all()
+
+
+@pytest.mark.parametrize("weights", [[0.5], [0, 1, 1], [0.2, 1]], ids=str)
+def test_devices_may_scale_their_vectors_by_weights_of_their_own(weights):
+    full = noisily(Factors(), TRAIN, NOISE / 4)
+    model = noisily(Factors(), TRAIN, NOISE / 4, weights=weights)
+    assert rmse(model) < rmse(full) + 0.02
+    assert model.parameters["popularity"] == pytest.approx(full.parameters["popularity"], abs=0.06)

@@ -12,13 +12,23 @@ from hushrec.errors import InputError
 from hushrec.limits import check_setting
 from hushrec.models.factors.evidence import UNKNOWN
 from hushrec.models.factors.model import FactorModel
+from hushrec.models.factors.orders import orders, seeded
+from hushrec.models.factors.support import popularities
 from hushrec.models.factors.terms import device_shapes, device_terms, tail_length
-from hushrec.models.factors.updates import LOADINGS, census, orders, seeded, updated
+from hushrec.models.factors.updates import LOADINGS, updated
 from hushrec.models.learner import Learner
 from hushrec.models.method import Figures, Shapes, State
 from hushrec.models.model import Model
 from hushrec.models.sums import NoisySum, Step, Terms
 
+_MOST_RANK, _MOST_ROUNDS = 16, 14  # defaults; exact sums gain no more from more
+_LEAST_RANK = 3  # two factors start from what is known, and one is free
+_RANK_PER_SIGNAL = 0.5  # times the root of the signal: further factors would be lost in the noise
+_LEAST_ROUNDS = 6
+_EARLY_SHARE = 0.12  # of the budget, for each round without tastes
+# Parts of the first vector's squared norm: for the weights, for them and the gradients, and the
+# square of the tail's gain. Nothing is known of the supports yet, so they get the most.
+_COUNTING, _ROWS, _TAIL = 0.6, 0.9, 0.007
 _MOST_VALUES = 2_000_000  # the default rank keeps a report to about this many values
 
 
@@ -56,11 +66,11 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
     name: ClassVar[str] = "factors"
 
     def settle(self, figures: Figures, earlier: Self | None) -> Self:
-        rank, rounds = 16, 14
+        rank, rounds = _MOST_RANK, _MOST_ROUNDS
         if figures.noise:
             signal = figures.devices / figures.noise / math.sqrt(figures.items)
-            rank = min(max(3, int(0.4 * math.sqrt(signal))), rank)
-            rounds = min(max(6, rank), rounds)
+            rank = min(max(_LEAST_RANK, int(_RANK_PER_SIGNAL * math.sqrt(signal))), rank)
+            rounds = min(max(_LEAST_ROUNDS, rank + 2), rounds)
         rank = max(1, min(rank, figures.items // 2, _MOST_VALUES // figures.items))
         rounds = rounds // 2 + 1 if figures.warm else rounds
         rank = self._rank_after(earlier) or rank
@@ -80,7 +90,7 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
         earlier: Model[Any] | None,
     ) -> State:
         (rank, rounds), items = self.settled, figures.items
-        counting = 0.8 if rounds > 1 else 0.4
+        counting = _COUNTING if rounds > 1 else _ROWS / 2
         state = {name: np.zeros(shape) for name, shape in FactorModel.layout(items, rank).items()}
         state |= {
             "offset": np.array(1.0),
@@ -88,13 +98,15 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
             "measured": np.zeros((items, 2 + rank)),
             "noises": np.full((items, 2 + rank), UNKNOWN),
             "doubts": np.ones(3),  # the variances of mean, offset and error
+            "devices": np.array(float(figures.devices)),
+            "support": np.full(items, 1 / items),
             "used": np.array(0.0),
             "age": np.array(0.0),
             "last_support": np.zeros(items),
             "last_round": np.zeros(2),
             "seeds": rng.normal(size=(items, rank)),
             "length": np.array(6.0 if figures.noise else 36.0),
-            "gains": np.sqrt([counting, 0.9 - counting, 0.007] if figures.noise else [1, 1, 1]),
+            "gains": np.sqrt([counting, _ROWS - counting, _TAIL] if figures.noise else [1, 1, 1]),
             "emphasis": np.ones(items),
             "mix": np.ones(1 + rank),
         }
@@ -107,9 +119,11 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
         return device_terms(figures, self._step(figures, step), state, profiles)
 
     def update(self, figures: Figures, step: int, state: State, total: NoisySum) -> State:
+        if not (total.noise or total.tail.any()):
+            return state
         heard = np.array(bool(state.get("heard")) or total.shows(total.rows[:, 0]))
         state = updated(figures, state, total) | {"heard": heard}
-        return self._aimed(figures, step + 1, state, total.noise / total.cohort)
+        return self._aimed(figures, step + 1, state, total.noise / float(state["devices"]))
 
     def learned(self, figures: Figures, state: State) -> bool:
         return bool(state.get("heard"))
@@ -131,7 +145,7 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
         shape = {"rows": figures.items, "width": 2 + rank, "tail": tail_length(rank)}
         if not figures.noise:
             return exact_step(4 * math.sqrt(min(figures.items, 10_000)) + 32, 9, **shape)
-        early = min(0.12, 1 / rounds) if rounds > short else 1 / rounds
+        early = min(_EARLY_SHARE, 1 / rounds) if rounds > short else 1 / rounds
         share = early if number < short else (1 - short * early) / (rounds - short)
         return Step(**shape, share=share, precision=16)
 
@@ -171,7 +185,9 @@ def _resumed(figures: Figures, fresh: State, catalogue: Catalogue, earlier: Mode
     noises[:, 0] += (0.2 * (support + np.median(support))) ** 2  # fashions change
     evidence = before | {"measured": measured, "noises": noises}
     state = fresh | earlier_rows(evidence, fresh, catalogue, earlier.catalogue)
-    return state | census(figures, state) | {"doubts": np.full(3, 0.003), "age": np.array(6.0)}
+    return (
+        state | popularities(figures, state) | {"doubts": np.full(3, 0.003), "age": np.array(6.0)}
+    )
 
 
 def earlier_rows(arrays: State, fresh: State, catalogue: Catalogue, earlier: Catalogue) -> State:

@@ -14,6 +14,9 @@ from hushrec.models.method import Figures, Shapes, State
 from hushrec.models.model import Predictions
 
 _VALUES_PER_GROUP = 200_000
+# Zeros in a Gram matrix can be laid out so that its inverse decays into subnormal numbers, which
+# are slow. This much in every entry stops the decay, and changes no result.
+_NO_ZERO = 2.0**-80
 
 
 def scale_of(figures: Figures) -> Scale:
@@ -104,7 +107,7 @@ class ItemFactors:
         covariance = (Id + (DᵀD + Σ variances) / error)⁻¹, mean = covariance Dᵀ values / error.
         """
         rows = self.design.take(group.items, axis=0)
-        gram = rows.mT @ rows
+        gram = rows.mT @ rows + _NO_ZERO
         doubt = (group.items >= 0)[:, None].astype(float) @ self.variances.take(group.items, axis=0)
         diagonal = np.einsum("pkk->pk", gram)
         diagonal += self.error

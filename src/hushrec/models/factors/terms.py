@@ -1,5 +1,6 @@
 """What a device of `factors` sends: per rated item a weight and a gradient, then a short tail."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,11 @@ from hushrec.models.sums import Step, Terms
 
 _USUAL_ERROR_WEIGHT = 30  # as many ratings as the usual error counts for in a person's own
 _FAINTEST = 0.6  # a gradient with less than this part of the usual square is not blown up to it
+
+# The server chooses the state. Within these limits and on this grid, no choice makes a solve fail,
+# overflow or underflow, which would show in a device's timing.
+_GRID, _LARGEST = 2.0**-24, 2.0**10
+_LEAST = {"error": 2.0**-10, "length": 1, "variances": 0}
 
 
 class Moments(NamedTuple):
@@ -53,13 +59,18 @@ def device_shapes(figures: Figures, rank: int) -> Shapes:
 
 
 def device_terms(figures: Figures, step: Step, state: State, profiles: Profiles) -> Terms:
-    rank = step.width - 2
+    rank, state = step.width - 2, _tamed(state, device_shapes(figures, 0))
     factors = ItemFactors.of(state).first(rank)
     values = np.empty((len(profiles.items) + 1, step.width))  # padding lands in the last row
     tails = np.zeros((len(profiles), step.tail))
     for group in groups(profiles, factors.deviations(profiles, scale_of(figures)), 1 + rank):
         values[group.entries], tails[group.people] = _vectors(figures, step, state, factors, group)
     return Terms(profiles.starts, profiles.items, values[:-1], tails)
+
+
+def _tamed(state: State, names: Iterable[str]) -> State:
+    limited = {name: np.clip(state[name], _LEAST.get(name, -_LARGEST), _LARGEST) for name in names}
+    return {name: np.rint(array / _GRID, dtype=float) * _GRID for name, array in limited.items()}
 
 
 def _vectors(
