@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from hushrec.data.files import FilePath
-from hushrec.errors import FormatError
+from hushrec.errors import FormatError, InputError
 from hushrec.protocol.deployment import Document
 
 Kind = TypeVar("Kind", bound=Document)
@@ -15,6 +15,10 @@ Kind = TypeVar("Kind", bound=Document)
 def read_document(path: FilePath, kind: type[Kind]) -> Kind:
     try:
         return msgspec.toml.decode(Path(path).read_text(encoding="utf-8-sig"), type=kind)
+    except OSError as error:
+        raise InputError(
+            f"cannot read {path} ({error.strerror}); check the path and its permissions"
+        ) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise FormatError(
             f"{path} is not the file that is needed here, or is damaged ({error}); "
