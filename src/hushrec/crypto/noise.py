@@ -9,7 +9,6 @@ is cut off at `LARGEST_SIGMAS`, and each boundary between two whole numbers move
 import math
 import os
 
-import gmpy2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -51,6 +50,7 @@ def rounded_gaussian(deviation: float, count: int) -> NDArray[np.int64]:
 
 def _exact_size(deviation: float, first: int) -> int:
     """Draw the remaining bits, and compare with the nearest boundary in high precision."""
+    import gmpy2
     from scipy.special import ndtri
 
     drawn = first << _FURTHER_BITS | int.from_bytes(os.urandom(_FURTHER_BITS // 8))

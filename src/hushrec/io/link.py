@@ -1,8 +1,11 @@
 """The HTTP client that every role uses: TLS beyond loopback, bounded replies, retries."""
 
 import random
+import socket
 import ssl
 import time
+from contextlib import suppress
+from functools import cache
 from ipaddress import ip_address
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -10,6 +13,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from hushrec.errors import FormatError, InputError
+from hushrec.io.proxies import proxy_for
 from hushrec.protocol.deployment import Address
 from hushrec.protocol.refusals import Cause, Refusal
 
@@ -17,6 +21,9 @@ Reply = TypeVar("Reply")
 
 BINARY = "application/octet-stream"
 MAX_REPLY_BYTES = 2**30
+
+# Time limits apply to each piece of a body.
+PIECE_BYTES = 2**15
 
 _CAUSE_OF_STATUS = {
     401: Cause.UNAUTHORISED,
@@ -26,6 +33,10 @@ _CAUSE_OF_STATUS = {
 }
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30.0
+# A body that has been sent may still be crawling through buffers on the way. The wait for the
+# reply grows by one time limit for each so many bytes of it, a few times at most.
+_BYTES_PER_EXTRA_WAIT = 2**17
+_MOST_EXTRA_WAITS = 4
 
 
 class Problem(msgspec.Struct):
@@ -54,8 +65,21 @@ def check_url(url: str) -> None:
         raise InputError(f"{url} is beyond this machine, so it needs TLS; use https://")
 
 
+@cache
+def socket_options() -> list[tuple[int, int, int]]:
+    """Where the system can, it queues only a few pieces unsent, so that writing shows progress."""
+    options = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
+    with suppress(AttributeError, OSError), socket.socket() as trial:
+        trial.setsockopt(*(few := (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 4 * PIECE_BYTES)))
+        options.append(few)
+    return options
+
+
 class Link:
-    """Every request of the protocol is safe to repeat, so failures that may pass are retried."""
+    """Every request of the protocol is safe to repeat, so failures that may pass are retried.
+
+    `timeout` limits the time without progress, and not that of a whole request.
+    """
 
     def __init__(
         self,
@@ -70,27 +94,26 @@ class Link:
 
         check_url(address.url)
         secure = urlsplit(address.url).scheme == "https"
-        if address.ca and not tls:
-            try:
-                tls = ssl.create_default_context(cadata=address.ca)
-            except (ssl.SSLError, TypeError):
-                raise InputError("the certificate authority is not a PEM certificate") from None
         self._url, self._attempts = address.url, attempts
+        self._timeout = self._reply_seconds = timeout
         self._headers = {"Accept-Encoding": "identity", **bearer(token)}
         # Plain loopback traffic must not follow a proxy setting, and needs no certificates.
-        self._client = httpx.Client(
-            base_url=address.url,
-            timeout=httpx.Timeout(timeout, connect=10),
-            verify=tls or secure,
-            trust_env=secure,
+        proxy, proxy_errors = proxy_for(address.url) if secure else (None, ())
+        self._failures: tuple[type[Exception], ...] = (httpx.TransportError, *proxy_errors)
+        self._way = f"{address.url} through the environment's proxy" if proxy else address.url
+        transport = httpx.HTTPTransport(
+            verify=secure and (tls or _trusting(address.ca)),
+            proxy=proxy,
+            socket_options=socket_options(),
         )
+        self._client = httpx.Client(base_url=address.url, transport=transport)
 
     def close(self) -> None:
         self._client.close()
 
     def wait_up_to(self, seconds: float) -> None:
         """From now on, give the server this long to answer."""
-        self._client.timeout.read = seconds
+        self._reply_seconds = seconds
 
     def get(self, path: str) -> bytes:
         return self.call("GET", path)
@@ -120,17 +143,24 @@ class Link:
     def _once(self, method: str, path: str, body: bytes | None, headers: Any) -> bytes:
         import httpx
 
-        content = bytearray()
+        content, size, pieces = bytearray(), len(body or b""), None
+        if body:
+            pieces = (body[start : start + PIECE_BYTES] for start in range(0, size, PIECE_BYTES))
+            headers = headers | {"Content-Length": str(size)}
+        crawl = self._timeout * min(size / _BYTES_PER_EXTRA_WAIT, _MOST_EXTRA_WAITS)
+        timeout = httpx.Timeout(self._timeout, connect=10, read=self._reply_seconds + crawl)
         try:
-            with self._client.stream(method, path, content=body, headers=headers) as response:
+            with self._client.stream(
+                method, path, content=pieces, headers=headers, timeout=timeout
+            ) as response:
                 for chunk in response.iter_raw():
                     content += chunk
                     if len(content) > MAX_REPLY_BYTES:
                         raise Refusal(Cause.TOO_LARGE, f"{self._url} sent more than 1 GiB")
-        except httpx.TransportError as error:
+        except self._failures as error:
             raise Refusal(
                 Cause.UNAVAILABLE,
-                f"cannot reach {self._url} ({error or type(error).__name__}); "
+                f"cannot reach {self._way} ({str(error) or type(error).__name__}); "
                 "check that it is running, and try again",
             ) from None
         if response.is_success:
@@ -144,6 +174,18 @@ class Link:
             cause = _CAUSE_OF_STATUS.get(status, usual)
             raise Refusal(cause, f"{self._url} answered with status {status}") from None
         raise Refusal(problem.type, problem.detail[:1000])
+
+
+def _trusting(authority: str | None) -> ssl.SSLContext:
+    import httpx
+
+    try:
+        if authority:
+            return ssl.create_default_context(cadata=authority)
+        return httpx.create_ssl_context()
+    except (OSError, TypeError):
+        what = "the certificate authority" if authority else "SSL_CERT_FILE in the environment"
+        raise InputError(f"{what} is not a PEM certificate") from None
 
 
 def bearer(token: str) -> dict[str, str]:

@@ -5,18 +5,16 @@ import socket
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
-import uvicorn
 from starlette.types import ASGIApp
 
 from hushrec.errors import InputError
 from hushrec.io.link import is_loopback
-
-MAX_CONNECTIONS = 2_000
+from hushrec.service.accepting import Server
 
 _DEFAULT_PORT = 8470
+_QUEUE = 4_096
 
 
 @dataclass(frozen=True)
@@ -38,36 +36,26 @@ class Listening:
                 "or name the proxy that ends TLS with --proxy"
             )
 
-    def serve(self, app: ASGIApp, url: str, **uvicorn_settings: Any) -> None:
+    def serve(self, app: ASGIApp, url: str, tls: ssl.SSLContext | None = None) -> None:
         """Run until SIGINT or SIGTERM, then finish the requests under way.
 
         By default the port is that of `url`, the server's public address.
         """
-        config = uvicorn.Config(
-            app,
-            ssl_certfile=self.tls_cert,
-            ssl_keyfile=self.tls_key,
-            proxy_headers=self.proxy is not None,
-            forwarded_allow_ips=self.proxy,
-            limit_concurrency=MAX_CONNECTIONS,
-            timeout_graceful_shutdown=30,
-            # An access log would be a second record of who took part, and from where.
-            access_log=False,
-            log_config=None,
-            server_header=False,
-            ws="none",
-            **uvicorn_settings,
-        )
-        port = self.port or urlsplit(url).port or _DEFAULT_PORT
-        try:
-            config.load()
-        except (ssl.SSLError, OSError) as error:
-            raise InputError(f"cannot load the TLS certificate and key ({error})") from None
+        tls, port = tls or self._tls(), self.port or urlsplit(url).port or _DEFAULT_PORT
         family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
         try:
-            listener = socket.create_server((self.host, port), family=family)
+            listener = socket.create_server((self.host, port), family=family, backlog=_QUEUE)
         except OSError as error:
             raise InputError(f"cannot listen on {self.host}:{port} ({error.strerror})") from None
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         logging.getLogger("hushrec").info("listening on %s port %d", self.host, port)
-        uvicorn.Server(config).run([listener])
+        Server(app, listener, tls, self.proxy).run()
+
+    def _tls(self) -> ssl.SSLContext | None:
+        if not self.tls_cert:
+            return None
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        try:
+            context.load_cert_chain(self.tls_cert, self.tls_key)
+        except OSError as error:
+            raise InputError(f"cannot load the TLS certificate and key ({error})") from None
+        return context

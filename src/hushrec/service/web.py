@@ -1,6 +1,5 @@
 """What every server shares: refusals, limits, credentials, health and metrics."""
 
-import asyncio
 import hmac
 import logging
 import time
@@ -22,6 +21,7 @@ from hushrec.errors import HushrecError
 from hushrec.io.link import BINARY, Problem, is_loopback
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Store
+from hushrec.service.connections import vouch
 from hushrec.service.folders import fingerprint
 
 log = logging.getLogger("hushrec")
@@ -29,7 +29,6 @@ log = logging.getLogger("hushrec")
 Body = TypeVar("Body")
 
 MAX_BODY_BYTES = 2**28
-MAX_BODY_SECONDS = 600
 
 STATUS = {
     Cause.MALFORMED: 400,
@@ -183,6 +182,7 @@ def only(**credentials: bytes) -> Any:
         shown = presented(request)
         if not any(hmac.compare_digest(shown, known) for known in credentials.values()):
             raise Refusal(Cause.UNAUTHORISED, f"this needs the {' or '.join(credentials)} token")
+        vouch(request, shown.hex())
 
     return Depends(check)
 
@@ -192,14 +192,10 @@ async def read_body(request: Request, limit: int = MAX_BODY_BYTES) -> bytes:
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     chunks, size = [], 0
-    try:
-        async with asyncio.timeout(MAX_BODY_SECONDS):
-            async for chunk in request.stream():
-                chunks.append(chunk)
-                if (size := size + len(chunk)) > limit:
-                    raise too_large
-    except TimeoutError:
-        raise Refusal(Cause.UNAVAILABLE, "the body came too slowly; send it again") from None
+    async for chunk in request.stream():
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > limit:
+            raise too_large
     return b"".join(chunks)
 
 

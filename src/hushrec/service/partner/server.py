@@ -9,6 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from hushrec.errors import HushrecError
 from hushrec.partner.host import Host
 from hushrec.protocol.store import Store
+from hushrec.service.connections import vouch
 from hushrec.service.listening import Listening
 from hushrec.service.partner.folder import CERTIFICATE, TLS_KEY, PartnerFolder
 from hushrec.service.web import BINARY_BODY, Binary, Service, log, read_body
@@ -23,6 +24,7 @@ def serve_partner(
 
     @app.post("/v1/partner/{step}", response_class=Binary, openapi_extra=BINARY_BODY)
     async def respond(step: str, request: Request) -> Response:
+        vouch(request, "partner")
         try:
             reply = await run_in_threadpool(host.respond, step, await read_body(request))
         except HushrecError as error:
@@ -32,4 +34,4 @@ def serve_partner(
 
     tls = folder.tls(serving=True)
     listening = Listening(interface, port, folder.path / CERTIFICATE, folder.path / TLS_KEY)
-    listening.serve(app, folder.own.url or "", ssl_context_factory=lambda *_: tls)
+    listening.serve(app, folder.own.url or "", tls)

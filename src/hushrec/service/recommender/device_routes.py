@@ -18,6 +18,7 @@ from hushrec.protocol.recommender import versions
 from hushrec.protocol.recommender.rounds import PLANNED_CATALOGUE, TRAINING, Recommender
 from hushrec.protocol.recommender.training import Training
 from hushrec.protocol.refusals import Cause, Refusal, round_closed
+from hushrec.service.connections import vouch
 from hushrec.service.folders import RecommenderFolder
 from hushrec.service.recommender import enrolment, items
 from hushrec.service.recommender.scheduler import Scheduler
@@ -47,6 +48,7 @@ class Gate:
         with self._store.snapshot() as records:
             name = enrolment.device_of(records, presented(request))
             self._rate.count(name)
+            vouch(request, name)
             return Caller(name, TRAINING.get(records))
 
 
@@ -147,7 +149,7 @@ def upload_routes(scheduler: Scheduler, gate: Gate) -> APIRouter:
         if not caller.training:
             raise round_closed()
         limit = largest_report(caller.training.encoded_plan, caller.training.turn)
-        with uploads.room(caller.name, limit):
+        with uploads.room(caller.name, request):
             await uploads.submit(caller.name, await read_body(request, limit))
         return Response(status_code=204)
 
@@ -165,6 +167,7 @@ def holder_routes(folder: RecommenderFolder, scheduler: Scheduler) -> APIRouter:
     async def holder(request: Request) -> tuple[int, int]:
         if (known := holders.get(presented(request))) is None:
             raise Refusal(Cause.UNAUTHORISED, "this needs a key holder's token")
+        vouch(request, f"key holder {known}")
         return known
 
     def waiting_for(group: int, number: int) -> Release | None:

@@ -1,5 +1,6 @@
 """The recommender's routes for neighbour queries."""
 
+import asyncio
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated
@@ -19,13 +20,12 @@ from hushrec.service.web import BINARY_BODY, Binary, read_body
 Id = Annotated[str, Path(pattern=r"^[0-9a-f]{32}$")]
 
 _LARGEST_BODY = MAX_QUERY_BYTES + 2**14
-# However small, a body takes this much room, so that only a few are worked on at once.
-_LEAST_ROOM = 2**23
+_WORKED_ON_AT_ONCE = 16
 
 
 def query_routes(policy: Policy, scheduler: Scheduler, gate: Gate) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["neighbour queries"], default_response_class=Binary)
-    store, room = scheduler.store, Room()
+    store, room, turns = scheduler.store, Room(), asyncio.Semaphore(_WORKED_ON_AT_ONCE)
 
     def relay(caller: Annotated[Caller, Depends(gate)]) -> Relay:
         vet_exact(policy, consent=True)
@@ -35,9 +35,10 @@ def query_routes(policy: Policy, scheduler: Scheduler, gate: Gate) -> APIRouter:
         return Relay(store, policy, caller.name, now, grant, withdrawn)
 
     async def taken(request: Request, desk: Relay, work: Callable[[bytes], bytes | None]) -> Binary:
-        size = min(int(request.headers.get("content-length", _LARGEST_BODY)), _LARGEST_BODY)
-        with room.taken(desk.device, max(size, _LEAST_ROOM)):
-            return Binary(await run_in_threadpool(work, await read_body(request, size)))
+        with room.taken(desk.device, request):
+            body = await read_body(request, _LARGEST_BODY)
+            async with turns:
+                return Binary(await run_in_threadpool(work, body))
 
     def with_body(path: str, step: Callable[[Relay, str, bytes], None], summary: str) -> None:
         @router.post(path, summary=summary, name=step.__name__, openapi_extra=BINARY_BODY)

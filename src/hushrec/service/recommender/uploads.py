@@ -4,29 +4,31 @@ import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from hushrec.protocol.refusals import Cause, Refusal
+from fastapi import Request
+
+from hushrec.protocol.refusals import Refusal
+from hushrec.service.connections import Connection, busy, connection_of
 
 Receive = Callable[[Sequence[tuple[str, bytes]]], list[Refusal | None]]
-
-MAX_BYTES_IN_FLIGHT = 2**27
 
 
 class Room:
     def __init__(self) -> None:
-        self._in_flight: dict[str, int] = {}
-        self._bytes = 0
+        self._places: dict[str, Connection] = {}
 
     @contextmanager
-    def taken(self, device: str, size: int) -> Iterator[None]:
-        """Memory for one upload. A device gets one place, so that it cannot crowd others out."""
-        if device in self._in_flight or (self._bytes and self._bytes + size > MAX_BYTES_IN_FLIGHT):
-            raise Refusal(Cause.UNAVAILABLE, "the server is busy; send it again shortly")
-        self._in_flight[device] = size
-        self._bytes += size
+    def taken(self, device: str, request: Request) -> Iterator[None]:
+        """A device has one upload at a time. A retry takes the place of one that has stalled."""
+        if earlier := self._places.get(device):
+            if not earlier.lagging:
+                raise busy()
+            earlier.drop()
+        self._places[device] = own = connection_of(request)
         try:
             yield
         finally:
-            self._bytes -= self._in_flight.pop(device)
+            if self._places.get(device) is own:
+                del self._places[device]
 
 
 class Uploads:
