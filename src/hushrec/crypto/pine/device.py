@@ -33,7 +33,10 @@ class Shares(NamedTuple):
 
 
 def shard(pine: Pine, vector: Vector, nonce: bytes, rand: bytes) -> Shares:
-    """Share and prove a vector. `nonce` and `rand` are fresh from the operating system.
+    """Share and prove a vector. `nonce` and `rand` are random, and serve for one vector only.
+
+    The first HELPER_BYTES of `rand` are the helper's share, so they may be derived from a secret
+    that the helper knows. The rest hides the vector from the helper: no server may know it.
 
     With a chance below 2^-100 a projection of an honest vector falls outside its window. The report
     is then made all the same, and the servers reject it.
@@ -105,9 +108,8 @@ def _check_flags(pine: Pine, projections: NDArray[np.int64]) -> Words:
 
 def _bits(numbers: NDArray[np.int64], width: int) -> Words:
     """The lowest bits of each number modulo q, lowest first."""
-    return (
-        (residues(numbers)[:, None] >> np.arange(width, dtype=np.uint32) & 1).astype(WORD).ravel()
-    )
+    bits = residues(numbers)[:, None] >> np.arange(width, dtype=np.uint32) & 1
+    return bits.astype(WORD, copy=False).ravel()
 
 
 def _norm_proof(pine: Pine, seeds: Elements, vector: NDArray[np.int64]) -> Elements:
@@ -121,13 +123,16 @@ def _norm_proof(pine: Pine, seeds: Elements, vector: NDArray[np.int64]) -> Eleme
 
 
 def _main_proofs(pine: Pine, seeds: Elements, flags: Elements, joint: Elements) -> Elements:
-    """The flags are bits, so floats hold their products whole. The gaps are zero."""
+    """A Gram matrix has a row for each left call and a column for each right one, seeds first.
+
+    The flags are bits, so floats hold these sums whole. The gaps are zero, and so are their rows.
+    """
     left_seeds, right_seeds = seeds[:, ::2], seeds[:, 1::2]
     left = circuits.chunks(flags, pine.main_chunk)
     right = circuits.right_factors(pine, flags, one=1)
     by_call, by_wire = circuits.scales(pine, joint[:, 0], pine.flag_calls)
 
-    # Each row of the left wires is still to be multiplied by its call's scale.
+    # The scale by call is applied last, when the numbers may be large.
     rows = np.empty((MAIN_PROOFS, 1 + pine.flag_calls, pine.main_chunk))
     rows[:, 0] = left_seeds
     np.multiply(by_wire[:, None].astype(np.float64, order="C"), left, rows[:, 1:])

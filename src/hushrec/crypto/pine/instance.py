@@ -1,5 +1,7 @@
 """The variant's constants, and the layout that a length and a bound give."""
 
+import operator
+
 from hushrec.crypto.pine.polynomials import domain
 from hushrec.crypto.pine.xof import SEED_BYTES
 from hushrec.errors import InputError
@@ -36,6 +38,7 @@ class Pine:
     """
 
     def __init__(self, length: int, bound: int, *, chunks: tuple[int, int] | None = None) -> None:
+        length, bound = operator.index(length), operator.index(bound)
         if not 1 <= length <= MAX_LENGTH:
             raise InputError(f"a proof covers 1 to {MAX_LENGTH:,} values, not {length:,}")
         if not 1 <= bound <= MAX_BOUND:

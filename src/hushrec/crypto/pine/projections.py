@@ -55,13 +55,13 @@ def project_vector(parts: bytes, vector: NDArray[np.int64]) -> NDArray[np.int64]
     # Shifting leaves the higher places in a lane. Each is taken off again with its own values.
     packed[1:] -= 4 * packed[:-1]
 
-    totals = np.empty((blocks, _PLACES, _ROWS), np.int64)
-    words, values = sums[0].view("<i8"), packed.reshape(_PLACES, blocks, -1)
+    totals = np.empty((blocks, _PLACES, _ROWS), np.uint64)  # they wrap, and the answer does not
+    words, values = sums[0].view("<u8"), packed.view(np.uint64).reshape(_PLACES, blocks, -1)
     for block in _sums_of_bits(parts, len(vector), drawn, sums, spare):
         for place in range(_PLACES):
             np.einsum("ij,j", words, values[place, block], out=totals[block, place])
             sums >>= 2
-    return (_less_ones(totals.sum((0, 1))) + 2**47) >> 48
+    return (_less_ones(totals.sum((0, 1)).view(np.int64)) + 2**47) >> 48
 
 
 def project_share(parts: bytes, share: Words) -> Elements:

@@ -1,23 +1,23 @@
 """The bytes are fixed by the draft's vectors, and at this project's chunk lengths by its own."""
 
 import json
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
 import pytest
+from proving import answers
 
 from hushrec.crypto import pine
 
 ROOT = Path(__file__).parents[3]
 DRAFT = ROOT.parent / "shared" / "pine"
+OWN = json.loads((ROOT / "tests" / "fixtures" / "proofs.json").read_text())
 
 
 def exchange(instance, key, vector, nonce, rand):
     public, *shares = pine.shard(instance, vector, nonce, rand)
-    verifiers = [
-        pine.query(instance, server, key, [nonce], [public], [shares[server]])[0]
-        for server in pine.Server
-    ]
+    verifiers = answers(instance, [public, *shares], nonce, key)
     assert pine.decide(instance, public, *verifiers)
     return public, shares, verifiers
 
@@ -46,3 +46,15 @@ def test_the_drafts_vectors(number):
     totals = leader_total, pine.helper_total(instance, seeds)
     assert [each.tobytes().hex() for each in totals] == list(map("".join, case["agg_shares"]))
     assert (pine.lift(pine.add(*totals)) / unit).tolist() == case["agg_result"]
+
+
+@pytest.mark.parametrize("case", OWN["cases"], ids=lambda case: str(case["length"]))
+def test_our_own_vectors(case):
+    instance = pine.Pine(case["length"], case["bound"])
+    key, nonce, rand = (bytes.fromhex(case[name]) for name in ("key", "nonce", "rand"))
+    vector = np.resize(case["pattern"], case["length"])
+    public, shares, verifiers = exchange(instance, key, vector, nonce, rand)
+    assert public.hex() == case["public"]
+    assert (instance.norm_chunk, len(shares[0])) == (case["norm_chunk"], case["leader_bytes"])
+    assert sha256(shares[0]).hexdigest() == case["leader_sha256"]
+    assert [sha256(each).hexdigest() for each in verifiers] == case["verifiers_sha256"]
