@@ -46,6 +46,7 @@ class Row:
 @dataclass(frozen=True)
 class Bench:
     data: Path
+    prototype: Path | None = None
 
     def splits(self, name: str) -> list[tuple[Path, Path]]:
         """The training and test files of a public data set; none if it is absent."""

@@ -14,6 +14,7 @@ def main() -> None:
         "suites", nargs="*", help=f"any of {', '.join(known)}; by default all but the long ones"
     )
     parser.add_argument("--data", type=Path, default=Path("data"), help="folder of the data sets")
+    parser.add_argument("--prototype", type=Path, help="the sketch that `proofs` is compared with")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(known):
         parser.error(f"there is no suite {min(unknown)}; choose from {', '.join(known)}")
@@ -22,7 +23,7 @@ def main() -> None:
         if getattr(suite, "ON_REQUEST", False) and not options.suites:
             continue
         print(f"\n## {name}\n\n| Work | hushrec | Peer | Peer ÷ hushrec |\n|---|---|---|---|")
-        for row in suite.run(Bench(options.data)):
+        for row in suite.run(Bench(options.data, options.prototype)):
             print(row, flush=True)
 
 

@@ -24,6 +24,7 @@ RUNNABLE = [
     "data.md",
     "neighbours.md",
     "own-learner.md",
+    "proofs.md",
     "ranking.md",
     "reports.md",
 ]

@@ -27,7 +27,9 @@ def test_matrix_products_of_the_largest_elements(inner):
     assert field.product(left, right).tolist() == (left.astype(object) @ right % Q).tolist()
 
 
-@pytest.mark.parametrize("length", [1, 2, 3, 5, 63, 65, 2048, 2049, 10_240, 10_241, 30_723])
+@pytest.mark.parametrize(
+    "length", [1, 2, 3, 5, 63, 65, 2048, 2049, 6144, 6145, 16_384, 16_385, 49_155]
+)
 def test_projections_at_the_edges_of_tiles_and_blocks(length):
     vector = at_the_bound(length, 1883)
     share = np.random.default_rng(length).choice(EDGES, length).astype(np.uint32)
@@ -38,7 +40,7 @@ def test_projections_at_the_edges_of_tiles_and_blocks(length):
 
 def test_projections_of_a_share_are_exact_when_nothing_cancels(monkeypatch):
     monkeypatch.setattr(xof.Stream, "fill", lambda self, array: array.fill(0xFF))
-    share = np.random.default_rng(0).choice([0x7FF07FFF, 0x7FEF7FFE], 20_480).astype(np.uint32)
+    share = np.random.default_rng(0).choice([0x7FF07FFF, 0x7FEF7FFE], 12_288).astype(np.uint32)
     assert projections.project_share(RAND, share).tolist() == [int(share.sum()) % Q] * 100
 
 

@@ -24,7 +24,7 @@ _LOW_BITS = np.array(0x5555555555555555, np.uint64)
 # The stream is read in 16-bit lanes, which have eight places for a sum.
 _LANE, _PLACES = np.dtype("<u2"), 8
 # The lanes of each row that are taken at once, so that the work stays in the processor's cache.
-_BLOCK = 1280
+_VECTOR_BLOCK, _SHARE_BLOCK = 2048, 768
 # This many products of a signed 16-bit half and a sum of two bits cannot pass 2^24.
 _TILE = 256
 # For a share each sum is masked where it stands, and its values are divided instead.
@@ -39,7 +39,7 @@ def project_vector(parts: bytes, vector: NDArray[np.int64]) -> NDArray[np.int64]
     the product is then their dot product. The lanes below are random projections too, of parts of
     the vector, so they are as small as the checks and only need rounding away.
     """
-    blocks, step = _cut(-(-len(vector) // _PLACES), _BLOCK)
+    blocks, step = _cut(-(-len(vector) // _PLACES), _VECTOR_BLOCK)
     padded, sums, spare, drawn = _allocate(
         (np.int64, (blocks * step * _PLACES,)),
         (_LANE, (1, _ROWS, step)),
@@ -66,7 +66,7 @@ def project_vector(parts: bytes, vector: NDArray[np.int64]) -> NDArray[np.int64]
 
 def project_share(parts: bytes, share: Words) -> Elements:
     """The projections of a share modulo q, by BLAS, in tiles that float32 adds exactly."""
-    blocks, step = _cut(-(-len(share) // _PLACES), _BLOCK)
+    blocks, step = _cut(-(-len(share) // _PLACES), _SHARE_BLOCK)
     tiles, tile = _cut(step, _TILE)
     shape, lanes = (tiles, _ROWS, tile), blocks * tiles * tile
     padded, values, floats, sums, masked, drawn = _allocate(
