@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hushrec.data.tags import Tags
+from hushrec.data.traits import Traits, with_vectors
 from hushrec.errors import FormatError, InputError
 from hushrec.formats import Format
 
@@ -175,6 +176,19 @@ class Catalogue(Ids):
     @property
     def tag_names(self) -> tuple[str, ...]:
         return self.tags.names
+
+    @cached_property
+    def all_tags(self) -> Tags:
+        """The tags that models see: the given ones, and those that stand for the vectors."""
+        return self.tags if self.vectors is None else with_vectors(self.tags, self.vectors)
+
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits.named(self.ids, self.all_tags)
+
+    @property
+    def tag_count(self) -> int:
+        return len(self.all_tags.names)
 
     def title(self, item: Id) -> str:
         """The item's title, or its id if it has none."""

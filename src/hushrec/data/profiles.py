@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from hushrec.data.catalogue import Catalogue, as_id
 from hushrec.data.scale import Scale, checked_value
 from hushrec.data.tags import taken_rows
+from hushrec.data.traits import Traits
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -26,6 +27,7 @@ class Profiles:
     It is not a SciPy matrix because 0 can be a rating, and SciPy drops zeros at will.
     `times`, if any are known, has one for each entry: seconds since 1970 UTC, or ordinals if
     the source has only those, and NaN where unknown. Plays that were added up have the latest.
+    `catalogue`, where it is known, says which items the positions stand for.
     """
 
     starts: Positions
@@ -33,6 +35,7 @@ class Profiles:
     values: Floats
     item_count: int
     times: NDArray[np.float64] | None = None
+    catalogue: Catalogue | Traits | None = None
 
     @classmethod
     def from_entries(
@@ -66,9 +69,10 @@ class Profiles:
         known = (items >= 0) & ((values > 0) | (scale is not None))
         dated = {as_id(item): time for item, time in (times or {}).items()}
         when = np.array([dated.get(item) for item in by_id], np.float64)[known] if dated else None
-        return cls.from_entries(
+        own = cls.from_entries(
             np.zeros(known.sum()), items[known], values[known], (1, len(catalogue)), when
         )
+        return replace(own, catalogue=catalogue)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -82,6 +86,21 @@ class Profiles:
     def owners(self) -> Positions:
         """The person of each entry."""
         return np.repeat(np.arange(len(self), dtype=np.int32), self.counts)
+
+    @property
+    def traits(self) -> Traits:
+        """The key and the tags of the item at each position."""
+        assert self.catalogue is not None, "these profiles have no catalogue"
+        return self.catalogue if isinstance(self.catalogue, Traits) else self.catalogue.traits
+
+    def compacted(self) -> Self:
+        """The same profiles, numbered by only the items that they hold."""
+        used = np.zeros(self.item_count, bool)
+        used[self.items] = True
+        kept, places = np.flatnonzero(used), np.empty(self.item_count, np.int32)
+        places[kept] = np.arange(len(kept))
+        traits = self.traits.take(kept)
+        return replace(self, items=places[self.items], item_count=len(kept), catalogue=traits)
 
     def totals(self, entries: Floats) -> Floats:
         """Each person's sum of one number per entry."""

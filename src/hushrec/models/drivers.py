@@ -41,7 +41,8 @@ def check_training(learner: object, ratings: object, earlier: object) -> None:
 
 def exact_figures(ratings: Ratings, *, warm: bool = False) -> Figures:
     devices, items = len(ratings.profiles), len(ratings.catalogue)
-    return Figures(devices=devices, items=items, scale=ratings.scale, warm=warm)
+    tags = ratings.catalogue.tag_count
+    return Figures(devices=devices, items=items, scale=ratings.scale, warm=warm, tags=tags)
 
 
 def prepare(learner: AnyMethod, figures: Figures, earlier: Model[Any] | None = None) -> AnyMethod:

@@ -21,7 +21,8 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
 
     `noise` is the deviation that a sum of unit vectors would carry if it took the whole privacy
     budget; a step with share s carries `noise / √s`. It is 0 for exact sums. `warm` says that
-    the training resumes from an earlier model.
+    the training resumes from an earlier model. `tags` counts the catalogue's distinct tags, and
+    `report_values` is the operator's limit on the values in a report, if one is set.
     """
 
     devices: int
@@ -29,11 +30,20 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
     scale: Scale | None
     noise: float = 0.0
     warm: bool = False
+    tags: int = 0
+    report_values: int | None = None
 
     def __post_init__(self) -> None:
         check_setting("the number of devices", self.devices, 1, 2**31)
         check_setting("the number of items", self.items, 1, 2**31)
         check_setting("the noise", self.noise or None, 1e-9, 1e12)
+        check_setting("the number of tags", self.tags, 0, 2**31)
+        check_setting("the number of values in a report", self.report_values, 1_000, 2**31)
+
+    @property
+    def cap(self) -> int:
+        """The most values in a report. Exact sums can tell far more items apart, and get more."""
+        return self.report_values or (125_000 if self.noise else 2_000_000)
 
 
 class _AbstractStruct(msgspec.StructMeta, ABCMeta):
@@ -51,6 +61,8 @@ class Method(
     """False if play counts will do."""
     bears_noise: ClassVar[bool] = True
     """False if the method works only on exact sums."""
+    needs_catalogue: ClassVar[bool] = True
+    """False if devices and models know items by key, through `Profiles.traits`."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         cls.name = vars(cls).get("name", cls.__name__)

@@ -10,6 +10,7 @@ import numpy as np
 
 from hushrec.cores import Arguments, Workers
 from hushrec.data.profiles import Profiles
+from hushrec.data.traits import Traits
 from hushrec.formats import Format
 from hushrec.models.drivers import batches
 from hushrec.models.method import State
@@ -33,7 +34,7 @@ class _Assignment(msgspec.Struct):
 
 _ENTRY = Format("job-entry", tuple[bytes, tuple[bytes, ...], int])
 _CREDENTIALS = Format("job-credentials", list[Credential])
-_PARTITION = Format("job-partition", tuple[int, np.ndarray, np.ndarray, np.ndarray, int])
+_PARTITION = Format("job-partition", tuple[int, State])
 _ASSIGNMENT = Format("job-assignment", _Assignment)
 _OUTCOME = Format("job-outcome", tuple[dict[str, Receipt], memoryview, float, bytes])
 
@@ -49,12 +50,16 @@ class Partition:
 
     def to_bytes(self) -> bytes:
         own = self.profiles
-        return _PARTITION.encode((self.first, own.starts, own.items, own.values, own.item_count))
+        arrays = {"starts": own.starts, "items": own.items, "values": own.values}
+        times = {} if own.times is None else {"times": own.times}
+        return _PARTITION.encode((self.first, arrays | times | own.traits.arrays()))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Partition":
-        first, starts, items, values, item_count = _PARTITION.decode(data)
-        return cls(first, Profiles(_aligned(starts), _aligned(items), _aligned(values), item_count))
+        first, stored = _PARTITION.decode(data)
+        own = {name: _aligned(array) for name, array in stored.items()}
+        entries, traits = (own["starts"], own["items"], own["values"]), Traits.of(own)
+        return cls(first, Profiles(*entries, len(traits), own.get("times"), traits))
 
 
 @dataclass

@@ -69,6 +69,7 @@ def draw_plan(
         scale=scale,
         noise=math.sqrt(copies) / mu if mu else 0.0,
         warm=earlier is not None,
+        tags=catalogue.tag_count,
     )
     learner = prepare(learner, figures, earlier)
     plan = Plan(
