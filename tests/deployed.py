@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from support import STARS, planted_ratings
 
 from hushrec import Device
-from hushrec.protocol.device.reports import Policy
+from hushrec.protocol.deployment import Policy
 from hushrec.protocol.ledger import Budget
 from hushrec.service.local import LocalDeployment
 

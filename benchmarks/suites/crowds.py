@@ -16,8 +16,7 @@ from msgspec.structs import replace
 import hushrec
 from hushrec.data.generated import long_tail_ratings
 from hushrec.io.documents import document_bytes
-from hushrec.protocol.deployment import Address
-from hushrec.protocol.device.reports import Policy
+from hushrec.protocol.deployment import Address, Policy
 from hushrec.service.local import LocalDeployment
 
 sys.path.append(str(HERE.parent / "tests"))

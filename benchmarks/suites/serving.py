@@ -12,12 +12,13 @@ from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 from harness import Bench, Row, seconds
+from hushrec.device.reporting import fetch_task
 
 import hushrec
 from hushrec.data.generated import long_tail_ratings
-from hushrec.device.reporting import fetch_task
 from hushrec.io.link import Link
-from hushrec.protocol.device.reports import Policy, new_credential
+from hushrec.protocol.deployment import Policy
+from hushrec.protocol.device.reports import new_credential
 from hushrec.protocol.messages import REPORT
 from hushrec.service.local import LocalDeployment
 

@@ -30,10 +30,11 @@ from hushrec.models.method import State
 from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.models.registry import LEARNERS, learner_named
 from hushrec.partner.company import Company
-from hushrec.protocol.device.reports import Policy, Task, vet_plan
+from hushrec.protocol.deployment import Policy
+from hushrec.protocol.device.reports import Task, vet_plan
 from hushrec.protocol.messages import RELEASE, REPORT, SEAL_CHECK, SealCheck
 from hushrec.protocol.neighbours.queries import RESULT
-from hushrec.protocol.neighbours.querying import Member
+from hushrec.protocol.neighbours.querying import Querying
 from hushrec.protocol.neighbours.relay import Relay
 from hushrec.protocol.plan import read_plan
 from hushrec.protocol.recommender.versions import publish
@@ -188,7 +189,7 @@ def query(name, key):
         with server.transaction() as records:
             publish(records, model if name == "item-knn" else outline, None, 0)
         asker, peer = (
-            Member(
+            Querying(
                 held,
                 WiredDesk(Relay(server, policy, device, 0), wire),
                 policy,

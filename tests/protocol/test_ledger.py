@@ -10,7 +10,8 @@ from hushrec.data.scale import Scale
 from hushrec.errors import FormatError, InputError
 from hushrec.models.sums import Step
 from hushrec.protocol.accounting import epsilon_of, mu_of
-from hushrec.protocol.device.reports import Policy, vet_plan
+from hushrec.protocol.deployment import Policy
+from hushrec.protocol.device.reports import vet_plan
 from hushrec.protocol.ledger import DAY, Budget, Ledger
 from hushrec.protocol.plan import Turn, read_plan
 from hushrec.protocol.refusals import Cause, Refusal

@@ -2,10 +2,10 @@
 
 import pytest
 from deployed import RATINGS
+from hushrec.device.reporting import PENDING
 
 import hushrec
 from hushrec.device.keyholder import SHARE
-from hushrec.device.reporting import PENDING
 from hushrec.io.sqlite import FileStore
 from hushrec.protocol.device.reports import Task, new_credential
 from hushrec.protocol.helper import Helper

@@ -9,7 +9,7 @@ import hushrec
 from hushrec.io.sqlite import FileStore
 from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.models.user_knn import UserKNN
-from hushrec.protocol.neighbours.querying import Member
+from hushrec.protocol.neighbours.querying import Querying
 from hushrec.protocol.neighbours.relay import Relay
 from hushrec.protocol.recommender import versions
 from hushrec.service.database import SqlStore
@@ -45,7 +45,7 @@ def test_queries_in_flight_end_with_the_plain_twins_lists(root):
     with hushrec.Device.open(root / "u0") as device:
         policy = device.deployment.policy
     devices = [
-        Member(
+        Querying(
             FileStore(root / user / "device.db"),
             Relay(store, policy, user, now),
             policy,
@@ -55,7 +55,7 @@ def test_queries_in_flight_end_with_the_plain_twins_lists(root):
         )
         for user in RATINGS.users
     ]
-    stages = [(told.stage, told.answered) for told in map(Member.advance, devices[1:3])]
+    stages = [(told.stage, told.answered) for told in map(Querying.advance, devices[1:3])]
     assert stages == [("voting", 1), ("comparing", 1)]
     for _ in range(3):
         for row, device in enumerate(devices):

@@ -1,6 +1,6 @@
 """The command that runs several models and sums on the same folds."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -69,7 +69,7 @@ def compare(
     describe(ratings)
     usual = ["factors", "ranking"] if ratings.scale else ["ranking"]
     learners = {text: _learner(text, ratings) for text in models or usual}
-    conditions = asdict(comparing)
+    conditions = comparing.keywords()
     sums = conditions.pop("sum") or ["masks"]
     with watching() as watcher:
         result = comparison.compare(

@@ -67,7 +67,7 @@ def init_helper(
     recommender: TheRecommender,
     url: Annotated[str, Option(help="Where the recommender reaches it.")] = "http://127.0.0.1:8471",
     ca: Authority = None,
-    sum: Annotated[Literal["masks", "paillier", "elgamal"], Option()] = "masks",
+    sum: Annotated[Literal["proved", "masks", "paillier", "elgamal"], Option()] = "proved",
     key_bits: KeyBits = 3072,
     min_cohort: MinCohort = 100,
     database: Database = "state.db",
@@ -128,6 +128,12 @@ def init_deployment(
     epsilon: Annotated[
         float | None, Option(help="Each device's budget. By default 10, and less for many devices.")
     ] = None,
+    lifetime_epsilon: Annotated[
+        float | None, Option(help="For a device's life. By default 20, and 10 for many devices.")
+    ] = None,
+    sum: Annotated[
+        Literal["proved", "masks"] | None, Option(help="Both fit one key. By default the helper's.")
+    ] = None,
     days: Annotated[float, Option(min=1e-5, help="The budget's period.")] = 30,
     model: Annotated[
         list[str] | None, Option(help="A model to allow.  [default: factors, ranking]")
@@ -147,29 +153,37 @@ def init_deployment(
     """Step 3: write the file that ships with the app."""
     from hushrec.data.scale import Scale
     from hushrec.io.documents import read_document
-    from hushrec.protocol.device.reports import Policy
-    from hushrec.protocol.ledger import Budget
+    from hushrec.protocol.deployment import Policy
+    from hushrec.protocol.ledger import Budget, default_lifetime_epsilon
+    from hushrec.protocol.neighbours.rules import query_rules, with_quotients
     from hushrec.service import folders, setup
 
     if (scale is None) != (kind == "plays"):
         raise InputError("give either the rating scale (--scale LOW HIGH) or --kind plays")
-    openers = read_document(helper, folders.OpenersPublic)
-    budget = Budget(setup.default_epsilon(devices) if epsilon is None else epsilon, days=days)
+    helper_public = read_document(helper, folders.HelperPublic)
+    life = default_lifetime_epsilon(devices) if lifetime_epsilon is None else lifetime_epsilon
+    period = setup.default_epsilon(devices) if epsilon is None else epsilon
+    budget = Budget(period, days=days, lifetime_epsilon=life)
+    rules = {
+        "daily_queries": daily_queries,
+        "query_key_bits": key_bits,
+        "private_scores": private_scores,
+    }
     policy = Policy(
         scale=Scale(*scale, step or None) if scale else None,
         models=tuple(model or (Policy().models if scale else ["ranking"])),
         budget=budget,
-        min_cohort=openers.min_cohort,
+        min_cohort=helper_public.min_cohort,
         allow_exact=allow_exact,
-        daily_queries=daily_queries,
-        query_key_bits=key_bits,
-        private_scores=private_scores,
-        quotients=quotients,
+        research=rules if allow_exact else {},
     )
-    setup.init_deployment(folder, openers, devices, policy)
+    query_rules(policy)
+    pinned = with_quotients(helper_public.sum.name) if quotients else sum or helper_public.sum.name
+    setup.init_deployment(folder, helper_public, devices, policy, pinned)
     say(
         f"Wrote {folder / folders.DEPLOYMENT}; ship it inside the app. Each device allows "
-        f"ε = {budget.epsilon:g}, δ = {budget.delta:g} per {days:g} days, over {openers.sum.name}."
+        f"ε = {budget.epsilon:g}, δ = {budget.delta:g} per {days:g} days, and "
+        f"ε = {budget.lifetime_epsilon:g} in its life, over {pinned}."
     )
 
 
@@ -222,9 +236,12 @@ def serve_helper(folder: Folder, cluster: OwnCluster = None, *, listen: Listen) 
     from hushrec.service.local import require_server_extra
 
     require_server_extra()
+    from hushrec.io.anchor import AnchoredStore
+    from hushrec.io.machine import MachineVault
+    from hushrec.protocol.helper import RELEASED
     from hushrec.service.cluster import workers_at
     from hushrec.service.database import SqlStore
-    from hushrec.service.folders import HelperFolder
+    from hushrec.service.folders import SECRET, HelperFolder
     from hushrec.service.helper.app import helper_app
     from hushrec.service.listening import Listening
 
@@ -232,7 +249,14 @@ def serve_helper(folder: Folder, cluster: OwnCluster = None, *, listen: Listen) 
     listening, own = Listening(**asdict(listen)), HelperFolder.read(folder)
     with closing(SqlStore(own.config.database_in(folder))) as store, workers_at(cluster) as workers:
         url = own.public.helper.url if own.public.helper else ""
-        listening.serve(helper_app(own, store, workers), url)
+        anchored = AnchoredStore(
+            store,
+            own.secret_key,
+            folder / SECRET,
+            earlier=RELEASED.name,
+            remedy="make a new helper",
+        )
+        listening.serve(helper_app(own, anchored, MachineVault(own.secret_key), workers), url)
 
 
 @serve.command("keyholder")
@@ -251,7 +275,7 @@ def serve_keyholder(
     start_serving()
     own, log, trouble = SHARE.decode(share.read_bytes()), logging.getLogger("hushrec"), ""
     with closing(FileStore(share.with_suffix(".db"))) as store, workers_at(cluster) as workers:
-        holder = KeyHolder(store, own, workers)
+        holder = KeyHolder(store, own, share, workers)
         log.info("holding a key share for %s", own.recommender.url)
         while True:
             try:

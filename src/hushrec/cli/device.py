@@ -12,7 +12,7 @@ from hushrec.errors import InputError
 
 if TYPE_CHECKING:
     from hushrec.device.device import Device
-    from hushrec.protocol.neighbours.queries import Progress
+    from hushrec.device.neighbours import Progress
 
 app = command_group("Act as one person's device.")
 
@@ -153,7 +153,8 @@ def budget(folder: Folder, as_json: AsJson = False) -> None:
     period = f"ε = {spent.period_epsilon:.3g} of {spent.allowed_epsilon:g}"
     rows = {
         f"last {spent.period_days:g} days": period,
-        "lifetime": f"ε = {spent.lifetime_epsilon:.3g}, at δ = {spent.delta:g}",
+        "lifetime": f"ε = {spent.lifetime_epsilon:.3g} of {spent.allowed_lifetime_epsilon:g}",
+        "at": f"δ = {spent.delta:g}",
         "rounds without noise": spent.exact_rounds,
         "quota left": "unlimited" if spent.quota_left is None else spent.quota_left,
     }
@@ -171,6 +172,13 @@ def forget(
         raise InputError("name the items to forget, or give --all")
     with _open(folder) as device:
         say(f"Erased {device.forget(items or None):,} of the ratings.")
+
+
+@app.command()
+def erase(folder: Folder) -> None:
+    """Erase the whole device: ratings, token, model, reports and the record of what was spent."""
+    _open(folder).erase()
+    say(f"Erased the device in {folder}. Have its token revoked too.")
 
 
 @app.command()

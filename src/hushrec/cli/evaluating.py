@@ -1,6 +1,5 @@
 """Commands for trying hushrec on a file: inspect and evaluate."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -88,7 +87,7 @@ def evaluate(
     describe(train)
     with watching() as watcher:
         learner = settings.learner(model, train)
-        trial = simulate(learner, train, watcher=watcher, **asdict(simulating))
+        trial = simulate(learner, train, watcher=watcher, **simulating.keywords())
     if save:
         trial.save(save)
     if as_json:
@@ -99,7 +98,7 @@ def evaluate(
     if not as_json:
         show_columns(columns, held)
     if report:
-        given = Conditions(**asdict(simulating))
+        given = Conditions(**simulating.keywords())
         with watching() as watcher:
             write_report(
                 report, learner, trial, held, given, columns, source=file.name, watcher=watcher

@@ -24,14 +24,14 @@ from hushrec.errors import InputError
 
 if TYPE_CHECKING:
     from hushrec.protocol.ledger import Budget
+    from hushrec.protocol.recommender.quoting import Quote
     from hushrec.protocol.recommender.versions import Versions
-    from hushrec.service.recommender.api import Quote
     from hushrec.service.recommender.operator import Operator
 
 app = command_group()
 items = command_group("Add and withdraw items.")
 models = command_group("List model versions, and roll back.")
-tokens = command_group("Issue and revoke devices' tokens.")
+tokens = command_group("Issue, list and revoke devices' tokens.")
 
 Folder = Annotated[Path, Argument(help="The recommender's folder.")]
 DeviceName = Annotated[str, Argument(metavar="DEVICE", help="Your own name for the device.")]
@@ -56,7 +56,7 @@ def train(
         int | None, Option(metavar="N", help="Train N times per budget period, from now on.")
     ] = None,
     epsilon: Annotated[
-        float | None, Option(metavar="E", help="By default all that the budget allows.")
+        float | None, Option(metavar="E", help="By default all that devices have left.")
     ] = None,
     exact: Exact = False,
     joins: Joins = None,
@@ -99,7 +99,8 @@ def train(
         _show_quote(operator.quote(request), operator.deployment.policy.budget)
         if dry_run:
             return None
-        operator.train(request)
+        if operator.train(request).affordable_in and schedule:
+            return say("Scheduled. Follow it with `hushrec status`.")
         return say(
             f"Started. A round closes at {request.order.pace.quorum:,} reports, or after "
             f"{deadline} with {request.order.min_cohort:,}. Follow it with `hushrec status`."
@@ -130,7 +131,7 @@ def _show_quote(quote: "Quote", budget: "Budget") -> None:
     if quote.affordable_in:
         note(
             "Devices that joined the earlier trainings cannot afford this one for another "
-            f"{duration(quote.affordable_in)}; until then only others will report. "
+            f"{duration(quote.affordable_in)}. "
             f"They have ε = {math.floor(100 * quote.affordable_epsilon) / 100:g} left (--epsilon)."
         )
 
@@ -151,6 +152,9 @@ def status(folder: Folder, as_json: AsJson = False) -> None:
         "catalogue": f"{now.catalogue.items:,} items, {now.catalogue.withdrawn:,} withdrawn",
         "helper": now.helper,
         "schedule": now.schedule and f"{now.schedule.per_period} trainings per budget period",
+        "rejected": now.training
+        and now.training.rejected
+        and f"{now.training.rejected:,} reports failed their proof; see `hushrec tokens list`",
         "refusals": refusals or None,
     }
     print_table([fact for fact in facts.items() if fact[1]], text_columns=2)
@@ -205,12 +209,16 @@ def roll_back(
         say(f"Devices get version {operator.roll_back(version)} at their next sync.")
 
 
+def _when(time: float) -> str:
+    return f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M}"
+
+
 def _show_versions(versions: "Versions", budget: "Budget") -> None:
     rows = [
         (
             f"{each.number}{' (current)' * (each.number == versions.current)}",
             each.model,
-            f"{datetime.fromtimestamp(each.time):%Y-%m-%d %H:%M}",
+            _when(each.time),
             each.items,
             f"{budget.epsilon_of(each.cost):.3g}" if each.cost else "exact",
         )
@@ -224,6 +232,19 @@ def issue_token(folder: Folder, device: DeviceName) -> None:
     """Print a new token for a device. It replaces any earlier one."""
     with _operator(folder) as operator:
         say(operator.issue_tokens([device])[device])
+
+
+@tokens.command("list")
+def list_tokens(folder: Folder, as_json: AsJson = False) -> None:
+    """List the devices: when each was last seen, and how many of its proofs failed."""
+    import msgspec
+
+    with _operator(folder) as operator:
+        listed = operator.list_tokens()
+    if as_json:
+        return print_json({"tokens": msgspec.to_builtins(listed)})
+    rows = [(t.device, _when(t.last_seen) if t.last_seen else "never", t.rejected) for t in listed]
+    return print_table(rows, ("device", "last seen", "rejected"), text_columns=2)
 
 
 @tokens.command("revoke")

@@ -26,7 +26,7 @@ ModelName = Annotated[
     ),
 ]
 SumName = Literal[
-    "masks", "paillier", "threshold-paillier", "elgamal", "threshold-elgamal", "plain"
+    "proved", "masks", "paillier", "threshold-paillier", "elgamal", "threshold-elgamal", "plain"
 ]
 
 RatingsFile = Annotated[Path, Argument(metavar="FILE", help="Ratings or play counts.")]
@@ -174,13 +174,16 @@ class Settings:
 class Simulating:
     """The fields of `Conditions` that the command line offers."""
 
-    sum: Annotated[SumName, Option(help="The secure sum.")] = "masks"
+    sum: Annotated[SumName | None, Option(help="By default masks, or proved with --http.")] = None
     epsilon: Annotated[
         float | None, Option(metavar="E", help="Privacy budget of the training.  [default: 10]")
     ] = None
     exact: Exact = False
     dropout: Annotated[float, Option(metavar="P", help="Chance to miss each round.")] = 0.0
     joins: Joins = None
+    cheaters: Annotated[
+        int, Option(metavar="N", min=0, help="Add devices that send vectors far over the bound.")
+    ] = 0
     key_bits: KeyBits = 3072
     quotients: Quotients = False
     holders: Holders = 5
@@ -191,3 +194,12 @@ class Simulating:
     cluster: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run the devices on this Dask scheduler.")
     ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        given = asdict(self)
+        if given.pop("quotients"):
+            from hushrec.protocol.neighbours.rules import with_quotients
+
+            several = isinstance(sums := given["sum"], list)
+            given["sum"] = list(map(with_quotients, sums)) if several else with_quotients(sums)
+        return given

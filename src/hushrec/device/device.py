@@ -4,34 +4,49 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from hushrec.data.catalogue import Catalogue, Id, as_id
-from hushrec.data.files import FilePath
+from hushrec.data.catalogue import Catalogue, Id, as_id, checked_id
+from hushrec.data.files import FilePath, erase_file
 from hushrec.data.scale import checked_value
 from hushrec.device.keyholder import SHARE, KeyHolder
-from hushrec.device.reporting import CATALOGUE, PENDING, RATINGS, SENT, Reporter, Sent, ledger
-from hushrec.device.traffic import REQUESTS, RecordedLink, Traffic, outcomes
+from hushrec.device.timer import RealTimer
+from hushrec.device.traffic import REPORTS, REQUESTS, RecordedLink, Traffic, outcomes
 from hushrec.errors import InputError
-from hushrec.io.documents import read_document
+from hushrec.io.documents import read_deployment_file
 from hushrec.io.link import Link, bearer
 from hushrec.io.sqlite import FileStore
-from hushrec.models.model import Recommendations
-from hushrec.models.neighbours.public_part import PublicPart
+from hushrec.models.model import Model, Recommendations
 from hushrec.models.reasons import reasons
 from hushrec.protocol.deployment import Deployment
+from hushrec.protocol.device.downloads import CATALOGUE, Downloads, Fetch
+from hushrec.protocol.device.person import (
+    BOOKS,
+    KEPT,
+    RATINGS,
+    SENT,
+    TIMES,
+    Kept,
+    Person,
+    Sent,
+    Timer,
+    books,
+)
 from hushrec.protocol.device.personal import PersonalServer
-from hushrec.protocol.neighbours.queries import DEFAULT_WAIT, Progress, forget_queries
-from hushrec.protocol.publishing import Notice
+from hushrec.protocol.device.sync import Send, run, sync
+from hushrec.protocol.ledger import Moment
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, shelf
+from hushrec.protocol.upgrades import deployment_from_v1
 
 if TYPE_CHECKING:
-    from hushrec.device.neighbours import Neighbours
+    from hushrec.device.neighbours import Neighbours, Progress
 
 
 class _Settings(msgspec.Struct):
@@ -41,8 +56,15 @@ class _Settings(msgspec.Struct):
     share: bytes | None = None
 
 
-_SETTINGS = shelf("settings", _Settings)
+def _settings_from_v1(fields: dict[str, Any]) -> _Settings:
+    return msgspec.convert(
+        fields | {"deployment": deployment_from_v1(fields["deployment"])}, _Settings
+    )
+
+
+_SETTINGS = shelf("settings", _Settings, {1: (dict[str, Any], _settings_from_v1)})
 _STORE = "device.db"
+_REPORTS_OF_PROTOCOL_1 = "pending", "credential"
 
 
 @dataclass(frozen=True)
@@ -54,7 +76,7 @@ class Synced:
     model_version: int | None
     answers: int = 0
     """Given to peers' neighbour queries."""
-    query: Progress | None = None
+    query: "Progress | None" = None
     """How this device's own query stands."""
 
 
@@ -65,6 +87,7 @@ class Spending:
     period_epsilon: float
     lifetime_epsilon: float
     allowed_epsilon: float
+    allowed_lifetime_epsilon: float
     delta: float
     period_days: float
     exact_rounds: int
@@ -81,7 +104,9 @@ class Device:
         self.deployment = deployment
         self._store = store
         self._clock = clock
-        self._personal = PersonalServer(deployment)
+        self._timer: Timer = RealTimer()
+        self._downloads = Downloads(store, deployment)
+        self._personal = self._downloads.personal
 
     @classmethod
     def open(
@@ -94,7 +119,7 @@ class Device:
     ) -> Self:
         """Open or create the store in `folder`. It remembers the deployment and the token."""
         path = Path(folder) / _STORE
-        given = None if deployment is None else read_document(deployment, Deployment)
+        given = None if deployment is None else read_deployment_file(deployment)
         if token is not None:
             bearer(token := token.strip())
         missing = InputError(f"{folder} holds no device yet; enrol it with a deployment file")
@@ -119,6 +144,11 @@ class Device:
 
     def close(self) -> None:
         self._store.close()
+
+    def erase(self) -> None:
+        """Erase the whole device, with its token and its ledger, and close it."""
+        self._store.close()
+        erase_file(self._store.path)
 
     def __enter__(self) -> Self:
         return self
@@ -148,19 +178,26 @@ class Device:
 
     def rate(self, item: Id, value: float | None = None) -> None:
         """A rating replaces an earlier one. Plays add up, one at a time by default."""
-        scale, name = self.deployment.policy.scale, _item_id(item)
+        scale, name = self.deployment.policy.scale, checked_id(item)
         number = checked_value(scale, name, 1 if value is None and not scale else value)
         with self._store.transaction() as records:
             ratings = RATINGS.get(records) or {}
             total = number if scale else checked_value(None, name, ratings.get(name, 0) + number)
             RATINGS.put(records, ratings | {name: total})
+            TIMES.put(records, (TIMES.get(records) or {}) | {name: self._clock()})
 
-    def import_ratings(self, ratings: Mapping[Any, float]) -> None:
+    def import_ratings(
+        self, ratings: Mapping[Any, float], times: Mapping[Any, float] | None = None
+    ) -> None:
         """Set many values, all or none. They replace earlier ones, so a repeat changes nothing."""
         scale = self.deployment.policy.scale
-        new = {_item_id(item): checked_value(scale, item, value) for item, value in ratings.items()}
+        new = {
+            checked_id(item): checked_value(scale, item, value) for item, value in ratings.items()
+        }
+        dated = {as_id(item): float(t) for item, t in (times or {}).items() if as_id(item) in new}
         with self._store.transaction() as records:
             RATINGS.put(records, (RATINGS.get(records) or {}) | new)
+            TIMES.put(records, (TIMES.get(records) or {}) | dated)
 
     def forget(self, items: Iterable[Id] | None = None) -> int:
         """Erase these ratings, or all, with unsent reports and queries. Spending stays."""
@@ -169,14 +206,21 @@ class Device:
             chosen = ratings if items is None else [items] if isinstance(items, Id) else items
             gone = {as_id(item) for item in chosen} & ratings.keys()
             RATINGS.put(records, {item: v for item, v in ratings.items() if item not in gone})
-            records.drop(PENDING.name)
-            forget_queries(records)
+            times = TIMES.get(records) or {}
+            TIMES.put(records, {item: t for item, t in times.items() if item not in gone})
+            own = books(records)
+            own.ledger.blur(self.deployment.policy.budget, self._now(records))
+            BOOKS.put(records, own)
+            for name in KEPT.name, *_REPORTS_OF_PROTOCOL_1:
+                records.drop(name)
+            _research().forget_queries(records)
+        self._store.purge()
         return len(gone)
 
     def recommend(self, n: int = 10, *, exclude: Iterable[Id] = ()) -> Recommendations:
         """The best unrated items, as far as the quota allows. Works offline."""
         with self._store.transaction() as records:
-            model = self._personal.model(records)
+            model = self._model(records)
             best = model.recommend(RATINGS.get(records) or {}, n, exclude=exclude)
             allowed = self._personal.release(records, best.items)
         return Recommendations(
@@ -190,21 +234,23 @@ class Device:
         """
         names = [as_id(item) for item in ([items] if isinstance(items, Id) else items)]
         with self._store.transaction() as records:
-            model, ratings = self._personal.model(records), RATINGS.get(records) or {}
+            model, ratings = self._model(records), RATINGS.get(records) or {}
             allowed = self._personal.release(records, names)
         return reasons(model, ratings, compress(names, allowed))
 
     def budget(self) -> Spending:
         budget = self.deployment.policy.budget
         with self._store.snapshot() as records:
-            spent, quota_left = ledger(records), self._personal.quota_left(records)
+            own, now = books(records), self._now(records)
+            quota_left = self._personal.quota_left(records)
         return Spending(
-            period_epsilon=budget.epsilon_of(spent.recent(budget, self._clock())),
-            lifetime_epsilon=budget.epsilon_of(spent.lifetime()),
+            period_epsilon=budget.epsilon_of(own.ledger.recent(budget, now)[0]),
+            lifetime_epsilon=budget.epsilon_of(own.ledger.lifetime[0] + own.ledger.unlimited),
             allowed_epsilon=budget.epsilon,
+            allowed_lifetime_epsilon=budget.lifetime_epsilon,
             delta=budget.delta,
             period_days=budget.days,
-            exact_rounds=spent.exact_rounds(),
+            exact_rounds=own.attendance.exact_rounds,
             quota_left=quota_left,
         )
 
@@ -238,27 +284,38 @@ class Device:
         Raises Refusal if the recommender cannot be reached or trusted; nothing is lost.
         """
         with self._visit(attempts) as (link, settings):
-            notice, unwanted = self._refresh(link)
-            reported, refusal = self._report(link, notice, settings.consent)
+            person = Person(
+                self._store, self.deployment.policy, self._timer, consents=settings.consent
+            )
+            done = run(sync(self._downloads, person, self._clock), partial(_answer, link))
             answers, query, failure = 0, None, None
-            if settings.consent and not unwanted and self._has_peers(notice):
-                answers, query, failure = self._neighbours(link, True).visit(self._clock())
+            if (
+                settings.consent
+                and done.notice.model
+                and not done.unwanted_model
+                and self._has_peers()
+            ):
+                now = Moment(self._clock(), done.notice.time)
+                answers, query, failure = self._neighbours(link, True).visit(now)
         if settings.share:
             KeyHolder(self._store, SHARE.decode(settings.share)).answer(attempts)
         with self._store.snapshot() as records:
             version = self._personal.version(records)
-        return Synced(reported, refusal or failure or unwanted, version, answers, query)
+        return Synced(
+            done.reported, done.declined or failure or done.unwanted_model, version, answers, query
+        )
 
     def ask(
-        self, *, peers: int | None = None, wait: float = DEFAULT_WAIT, attempts: int = 5
-    ) -> Progress:
+        self, *, peers: int | None = None, wait: float | None = None, attempts: int = 5
+    ) -> "Progress":
         """Send an encrypted query, whose result `recommend` will use.
 
         The recommender answers at once. Peers answer over later syncs: each of two stages closes
         at `peers` answers, or after `wait` seconds with the minimum cohort.
         """
         with self._visit(attempts) as (link, settings):
-            self._refresh(link)
+            notice = run(self._downloads.notice(), partial(_answer, link))
+            run(self._downloads.model(notice), partial(_answer, link))
             return self._neighbours(link, settings.consent).ask(peers, wait)
 
     @contextmanager
@@ -273,66 +330,49 @@ class Device:
         ) as link:
             yield link, settings
 
-    def _has_peers(self, notice: Notice) -> bool:
-        if not (notice.model and self.deployment.policy.allow_exact):
+    def _now(self, records: Records) -> Moment:
+        """The recommender's time is known as of the last sync."""
+        notice, own = self._personal.notice(records), self._clock()
+        return Moment(own, notice.time if notice and notice.time else own)
+
+    def _model(self, records: Records) -> Model[Any]:
+        model = self._personal.model(records)
+        if model.learner.bears_noise:
+            return model
+        personal: Model[Any] = _research().with_answer(
+            records, model, self._personal.version(records)
+        )
+        return personal
+
+    def _has_peers(self) -> bool:
+        if not self.deployment.policy.allow_exact:
             return False
         with self._store.snapshot() as records:
-            model = self._personal.model(records)
-        return isinstance(model, PublicPart) and model.learner.between == "person"
+            return bool(_research().has_peers(self._personal.model(records)))
 
     def _neighbours(self, link: Link, consent: bool) -> "Neighbours":
-        from hushrec.device.neighbours import Neighbours  # Paillier is slow to import.
+        from hushrec.device.neighbours import Neighbours
 
         return Neighbours(self._store, self.deployment, self._personal, link, consent=consent)
-
-    def _refresh(self, link: Link) -> tuple[Notice, Refusal | None]:
-        """A model that the device refuses must not keep it out of the training of a better one."""
-        signed = link.get("/v1/notice")
-        notice = self._personal.read_notice(signed)
-        with self._store.transaction() as records:
-            self._personal.keep_notice(records, signed)
-            held = self._personal.version(records)
-        if notice.model not in (None, held):
-            sealed = link.get(f"/v1/models/{notice.model}")
-            try:
-                with self._store.transaction() as records:
-                    self._personal.keep_model(records, sealed, notice.model or 0)
-            except Refusal as refusal:
-                return notice, refusal
-        return notice, None
-
-    def _report(self, link: Link, notice: Notice, consent: bool) -> tuple[bool, Refusal | None]:
-        reporter = Reporter(self._store, self.deployment, link)
-
-        def join() -> bool:
-            if not (notice.plan and notice.turn):
-                return False
-            reporter.prepare(notice.plan, notice.turn, self._clock(), consent=consent)
-            return reporter.send()
-
-        reported, refused = False, None
-        for act in (reporter.send, join):
-            try:
-                reported |= act()
-            except Refusal as refusal:
-                if refusal.passing or refusal.cause is Cause.UNAUTHORISED:
-                    raise
-                if refusal.cause is not Cause.ALREADY_JOINED:
-                    refused = refusal
-        return reported, refused
 
     def _change(self, **changes: Any) -> None:
         with self._store.transaction() as records:
             _SETTINGS.put(records, msgspec.structs.replace(_SETTINGS.need(records), **changes))
             if changes.get("consent") is False:
-                records.drop(PENDING.name)
+                records.drop(KEPT.name)
 
 
-def _item_id(item: Id) -> str:
-    name = as_id(item)
-    if not name or name != name.encode(errors="replace").decode():
-        raise InputError(f"{name!r} is not an item's id; an id is valid text, and not empty")
-    return name
+def _answer(link: Link, request: Fetch | Send[Kept]) -> bytes:
+    if isinstance(request, Fetch):
+        return link.get(request.path)
+    return link.post(REPORTS, request.upload.report)
+
+
+def _research() -> ModuleType:
+    """The neighbour queries, which are slow to import and which few deployments use."""
+    from hushrec.device import neighbours
+
+    return neighbours
 
 
 def _move(records: Records, old: Deployment, new: Deployment) -> None:
@@ -348,3 +388,4 @@ def _move(records: Records, old: Deployment, new: Deployment) -> None:
         new.policy.scale,
     ):
         PersonalServer(old).clear(records)
+        _research().forget_queries(records)

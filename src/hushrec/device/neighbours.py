@@ -1,17 +1,30 @@
 """A device's neighbour queries, over HTTP."""
 
+from typing import Any
+
 from hushrec.crypto.paillier.keys import PrivateKey
 from hushrec.data.profiles import Profiles
-from hushrec.device.reporting import RATINGS
 from hushrec.errors import HushrecError, InputError
 from hushrec.io.link import Link
+from hushrec.models.model import Model
 from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.protocol.deployment import Deployment
+from hushrec.protocol.device.person import RATINGS
 from hushrec.protocol.device.personal import PersonalServer
-from hushrec.protocol.neighbours.queries import MAX_PEERS, Progress
-from hushrec.protocol.neighbours.querying import Member, is_passing
+from hushrec.protocol.ledger import Moment
+from hushrec.protocol.neighbours.queries import (
+    DEFAULT_WAIT,
+    MAX_PEERS,
+    RESULT,
+    Progress,
+    forget_queries,
+)
+from hushrec.protocol.neighbours.querying import Querying, is_passing
+from hushrec.protocol.neighbours.rules import query_rules
 from hushrec.protocol.refusals import Cause, Refusal
-from hushrec.protocol.store import Store
+from hushrec.protocol.store import Records, Store
+
+__all__ = ["Neighbours", "Progress", "RemoteDesk", "forget_queries", "has_peers", "with_answer"]
 
 # The recommender takes minutes to score a large catalogue, and a retry would start it again.
 _SCORING_SECONDS = 1800
@@ -52,6 +65,18 @@ class RemoteDesk:
         return self._link.post("/v1/scores", query)
 
 
+def with_answer(records: Records, model: Model[Any], version: int | None) -> Model[Any]:
+    """The model, made personal by the device's own query if that has been answered."""
+    result = RESULT.get(records)
+    if isinstance(model, PublicPart) and result and result.model == version:
+        return model.answered(result.totals)
+    return model
+
+
+def has_peers(model: Model[Any]) -> bool:
+    return isinstance(model, PublicPart) and model.learner.between == "person"
+
+
 class Neighbours:
     """One visit to the recommender. Raises InputError if the device's model takes no queries."""
 
@@ -73,28 +98,28 @@ class Neighbours:
                 f"this device holds the whole {model.learner.name} model, so there is nobody "
                 "to ask; use recommend"
             )
-        self._member = Member(store, RemoteDesk(link), policy, model, version, consent=consent)
+        self._querying = Querying(store, RemoteDesk(link), policy, model, version, consent=consent)
         self._profile = Profiles.of_one(ratings, model.catalogue, policy.scale)
-        self._has_peers = model.learner.between == "person"
+        self._has_peers = has_peers(model)
 
-    def ask(self, peers: int | None, wait: float) -> Progress:
+    def ask(self, peers: int | None, wait: float | None) -> Progress:
         policy = self._deployment.policy
         # A key of its own keeps peers from telling that two queries have one asker.
-        key = PrivateKey.generate(policy.query_key_bits)
+        key = PrivateKey.generate(query_rules(policy).query_key_bits)
         if not self._has_peers:
-            self._member.fetch_scores(key, self._profile)
+            self._querying.fetch_scores(key, self._profile)
             return Progress("done", 0, 0)
         if peers is None:
             others = self._deployment.devices - 1
             peers = max(policy.min_cohort, min(2 * policy.min_cohort, others, MAX_PEERS))
-        self._member.ask_peers(key, self._profile, peers, wait)
+        self._querying.ask_peers(key, self._profile, peers, DEFAULT_WAIT if wait is None else wait)
         return Progress("comparing", 0, peers)
 
-    def visit(self, now: float) -> tuple[int, Progress | None, Refusal | None]:
+    def visit(self, now: Moment) -> tuple[int, Progress | None, Refusal | None]:
         """The answers given to peers, how the device's own query stands, and why it failed."""
-        answers = self._member.answer_peers(self._profile, now)
+        answers = self._querying.answer_peers(self._profile, now)
         try:
-            return answers, self._member.advance(), None
+            return answers, self._querying.advance(), None
         except HushrecError as error:
             if is_passing(error):
                 raise

@@ -6,12 +6,14 @@ from typing import Any
 
 import msgspec
 
-from hushrec.device.reporting import PENDING, SENT
 from hushrec.io.link import Link
 from hushrec.protocol.deployment import Address
+from hushrec.protocol.device.person import KEPT, SENT
 from hushrec.protocol.messages import REPORT
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, Store, shelf
+
+REPORTS = "/v2/reports"
 
 _KEPT_REQUESTS = 200
 
@@ -43,9 +45,8 @@ _OUTCOMES = shelf("report-outcomes", dict[bytes, str])
 
 
 def outcomes(records: Records) -> dict[bytes, str]:
-    settled, pending = _OUTCOMES.get(records) or {}, PENDING.get(records)
-    if pending:
-        settled[_nonce_of(pending)] = "pending"
+    settled = _OUTCOMES.get(records) or {}
+    settled |= {_nonce_of(k.report): "pending" for k in KEPT.all(records).values() if not k.counted}
     return {sent.nonce: settled.get(sent.nonce, "unconfirmed") for sent in SENT.get(records) or []}
 
 
@@ -72,7 +73,7 @@ class RecordedLink(Link):
         finally:
             self._made.append(Exchange(self._clock(), method, path, len(body or b""), cause))
             # A report that got no answer may still have arrived.
-            if body and path == "/v1/reports" and cause is not Cause.UNAVAILABLE:
+            if body and path == REPORTS and cause is not Cause.UNAVAILABLE:
                 self._answers[_nonce_of(body)] = str(cause or "acknowledged")
 
     def close(self) -> None:

@@ -4,12 +4,12 @@ The recommender here is luckier than a real one. Both sums come from the same st
 other devices, and it leaves out its own noise.
 """
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from scipy.stats import rankdata
 
 from hushrec.data.profiles import Floats, Positions, Profiles
@@ -24,9 +24,10 @@ from hushrec.protocol.device.reports import Task, new_credential
 from hushrec.protocol.helper import Helper
 from hushrec.protocol.messages import Release
 from hushrec.protocol.plan import Turn
+from hushrec.protocol.plan_keys import keyed
 from hushrec.protocol.recommender.intake import bundle
 from hushrec.protocol.store import MemoryStore
-from hushrec.protocol.sums.base import Sharing
+from hushrec.protocol.sums.base import Closed, Sharing
 from hushrec.protocol.sums.masks import MaskedSum
 
 # The other devices cancel in the difference, so a few show as much as all of them.
@@ -110,20 +111,22 @@ def _attack(tasks: Sequence[Task], profiles: Profiles) -> Floats:
     key = MaskedSum.deal(Sharing(), lambda: None)
     masks = MaskedSum([key.public])
     helper = Helper(MemoryStore(), masks, key.secrets[0], min_cohort=1)
-    plan = msgspec.structs.replace(
-        tasks[0].round.plan, nonce=os.urandom(16), sum="masks", keys=masks.key_digest, min_cohort=1
-    )
+    draft = replace(tasks[0].round.plan, sum="masks", keys=masks.key_digest, min_cohort=1)
+    plan = keyed(draft, helper.make_key(draft.track))
     credentials = [new_credential(plan, masks) for _ in range(len(profiles))]
 
-    def seen(task: Task, number: int, first: int) -> Floats:
-        round = plan.round(Turn(number, task.round.turn.step))
-        present = profiles.take(np.arange(first, len(profiles)))
-        reports = Task(round, task.state, masks).reports(present, credentials[first:])
-        added = bundle(round, masks, 0, ((str(n), report) for n, report in enumerate(reports)))
-        tickets = [receipt.ticket for receipt in added.receipts.values()]
-        answer = helper.release(Release(plan.encoded, round.turn, 0, tickets, b""))
-        opened = masks.open(round, 0, bytes(added.total), b"", {1: answer})
-        return NoisySum.of(round.step, opened.astype(float), len(tickets)).rows
+    def seen(trained: Task, number: int, first: int) -> Floats:
+        round = plan.round(Turn(number, trained.round.turn.step))
+        task, present = Task(round, trained.state, masks), profiles.between(first, len(profiles))
+        vectors = task.vectors(present, np.full(len(present), np.inf))
+        reports = ((str(n), r) for n, r in enumerate(task.reports(vectors, credentials[first:])))
+        added = bundle(round, masks, 0, reports, None)
+        answer = helper.release(
+            Release(plan.encoded, round.turn, 0, added.size, added.tickets, b"")
+        )
+        without_own_noise = Closed(0, bytes(added.total), b"", np.zeros(1, int))
+        opened = masks.open(round, without_own_noise, {1: answer})
+        return NoisySum.of(round.step, opened.astype(float), added.size).rows
 
     rated = profiles.take([0]).items
     differences = (seen(t, 2 * n, 0) - seen(t, 2 * n + 1, 1) for n, t in enumerate(tasks))

@@ -21,10 +21,14 @@ class Cost(msgspec.Struct, frozen=True, kw_only=True):
     """Spent by the device that spent most; None without noise."""
     delta: float | None = None
     rounds: int | None = None
+    rejected: int | None = None
+    """Reports that failed their proof."""
     train_seconds: float = 0.0
     """Wall time, for all parties together."""
     upload_bytes: int | None = None
     """The largest report of one device in one round."""
+    download_bytes: int | None = None
+    """All that one device fetches in the training, model and catalogue included."""
     device_bytes: int | None = None
     """All that a device uploads if it joins every round."""
     device_seconds: float | None = None

@@ -1,20 +1,25 @@
 """The TOML files that people read, edit and pass around."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from hushrec.data.files import FilePath
 from hushrec.errors import FormatError, InputError
-from hushrec.protocol.deployment import Document
+from hushrec.protocol.deployment import Deployment, Document
+from hushrec.protocol.upgrades import deployment_from_v1
 
-Kind = TypeVar("Kind", bound=Document)
+Kind = TypeVar("Kind", bound=Document | Deployment)
 
 
-def read_document(path: FilePath, kind: type[Kind]) -> Kind:
+def read_document(
+    path: FilePath, kind: type[Kind], upgrade: Callable[[dict[str, Any]], object] = dict
+) -> Kind:
     try:
-        return msgspec.toml.decode(Path(path).read_text(encoding="utf-8-sig"), type=kind)
+        fields = msgspec.toml.decode(Path(path).read_text(encoding="utf-8-sig"))
+        return msgspec.convert(upgrade(fields), kind, str_keys=True)
     except OSError as error:
         raise InputError(
             f"cannot read {path} ({error.strerror}); check the path and its permissions"
@@ -26,7 +31,11 @@ def read_document(path: FilePath, kind: type[Kind]) -> Kind:
         ) from None
 
 
-def document_bytes(document: Document, comment: str) -> bytes:
+def read_deployment_file(path: FilePath) -> Deployment:
+    return read_document(path, Deployment, deployment_from_v1)
+
+
+def document_bytes(document: Document | Deployment, comment: str) -> bytes:
     return f"# {comment}\n".encode() + msgspec.toml.encode(_present(msgspec.to_builtins(document)))
 
 

@@ -43,7 +43,7 @@ _WAIT_SECONDS = 120
 
 class FileStore:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self._lock = Lock()
         try:
             ensure_folder(path.parent)
@@ -114,11 +114,11 @@ class FileStore:
     def _version(self) -> int:
         version = int(self._db.execute("PRAGMA user_version").fetchone()[0])
         if not 0 <= version <= len(_MIGRATIONS):
-            raise FormatError(f"{self._path} was written by a newer hushrec; upgrade this one")
+            raise FormatError(f"{self.path} was written by a newer hushrec; upgrade this one")
         return version
 
     def _damaged(self, part: str) -> FormatError:
-        return FormatError(f"{self._path} is damaged in {part}; restore it from a backup")
+        return FormatError(f"{self.path} is damaged in {part}; restore it from a backup")
 
     @contextmanager
     def _begun(self, begin: str) -> Iterator[Records]:
@@ -134,7 +134,7 @@ class FileStore:
             # Python's own messages quote the bytes that it could not decode.
             cause = error if hasattr(error, "sqlite_errorcode") else "closed, or damaged"
             raise HushrecError(
-                f"cannot use {self._path} ({cause}); nothing was changed. "
+                f"cannot use {self.path} ({cause}); nothing was changed. "
                 "Check the file, its permissions and the free space"
             ) from None
         except UnicodeDecodeError:

@@ -1,14 +1,15 @@
 """The deployment file: what an app pins, so that no server can talk a device down."""
 
-from functools import lru_cache
 from typing import Annotated, Literal
 
 import msgspec
 
+from hushrec.data.scale import Scale
 from hushrec.errors import InputError
-from hushrec.protocol.device.reports import Policy
+from hushrec.protocol.ledger import Budget
+from hushrec.protocol.plan import DEFAULT_MIN_COHORT
 from hushrec.protocol.sums.base import SecureSum
-from hushrec.protocol.sums.registry import sum_named
+from hushrec.protocol.sums.registry import sum_with_keys
 
 Key = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
 
@@ -33,18 +34,27 @@ class SumKeys(Section, frozen=True):
     keys: Annotated[tuple[bytes, ...], msgspec.Meta(min_length=1)]
 
     def secure_sum(self) -> SecureSum:
-        return _secure_sum(self)
+        if not (found := sum_with_keys(self.name, self.keys)).hides:
+            raise InputError(
+                f"the {self.name} sum hides nothing and cannot be deployed; use proved"
+            )
+        return found
 
 
-@lru_cache(maxsize=4)
-def _secure_sum(keys: SumKeys) -> SecureSum:
-    kind = sum_named(keys.name)
-    if not kind.hides:
-        raise InputError(f"the {keys.name} sum hides nothing and cannot be deployed; use masks")
-    return kind(keys.keys)
+class Policy(Section, frozen=True, kw_only=True):
+    """What a device agrees to. It comes with the app, never from the recommender."""
+
+    scale: Scale | None = None
+    models: tuple[str, ...] = ("factors", "ranking")
+    budget: Budget = Budget()
+    min_cohort: int = DEFAULT_MIN_COHORT
+    allow_exact: bool = False
+    research: dict[str, int | bool] = {}
+    """Rules of the research protocols, which read them for themselves."""
 
 
-class Deployment(Document, frozen=True, kw_only=True):
+class Deployment(Section, frozen=True, kw_only=True):
+    format: Literal[2] = 2
     devices: int
     """How many the operator expects."""
     recommender_key: Key

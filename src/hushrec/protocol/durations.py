@@ -1,11 +1,9 @@
 """How long a plan's cryptography will take, told before it starts."""
 
-import os
 import time
 
-from hushrec.protocol.clipping import zero_vector
-from hushrec.protocol.device.reports import new_credential
-from hushrec.protocol.messages import NONCE_BYTES, Ticket
+from hushrec.protocol.clipping import zero_vectors
+from hushrec.protocol.messages import NONCE_BYTES
 from hushrec.protocol.plan import Plan
 from hushrec.protocol.sums.base import SecureSum
 
@@ -15,12 +13,11 @@ _SAMPLE_VALUES = 20_000
 def device_seconds(plan: Plan, secure_sum: SecureSum) -> float:
     """One device's CPU time over all rounds, scaled up from hiding one vector of zeros."""
     round = min(plan.rounds(), key=lambda each: abs(each.step.length - _SAMPLE_VALUES))
-    credential = new_credential(plan, secure_sum)
+    [zeros] = zero_vectors(round)
     # The first of the two builds any tables.
     for _ in range(2):
-        ticket = Ticket(os.urandom(NONCE_BYTES), credential.seal)
         started = time.process_time()
-        secure_sum.hide(round, credential.group, zero_vector(round), credential.secret, ticket)
+        secure_sum.hide(round, 0, zeros, bytes(32), bytes(NONCE_BYTES))
     per_value = (time.process_time() - started) / round.step.length
     return per_value * sum(step.length for step in plan.steps)
 

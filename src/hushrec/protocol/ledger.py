@@ -1,96 +1,129 @@
-"""A device's account of the privacy that it has spent, in μ²."""
+"""What devices have spent, in μ². It follows their ratings, so it is as secret as they are."""
+
+from typing import Self
 
 import msgspec
+import numpy as np
 
+from hushrec.data.profiles import Floats, Positions
 from hushrec.protocol.accounting import DEFAULT_DELTA, DEFAULT_EPSILON, epsilon_of, mu_of
-from hushrec.protocol.plan import ROUNDING, Plan, Round
-from hushrec.protocol.refusals import Cause, Refusal
+from hushrec.protocol.plan import ROUNDING
 
 DAY = 86_400.0
+LIFETIME_EPSILON = 20.0
+
+
+class Moment(msgspec.Struct, frozen=True, array_like=True):
+    """A time by the device's `own` clock, and by the one that the recommender `signed`."""
+
+    own: float
+    signed: float
+
+    def at_most(self, now: "Moment") -> "Moment":
+        """A moment in the future was stamped by a wrong clock, and must not last until then."""
+        return Moment(min(self.own, now.own), min(self.signed, now.signed))
+
+    def since(self, earlier: "Moment") -> float:
+        """The seconds on which both clocks agree."""
+        return min(self.own - earlier.own, self.signed - earlier.signed)
 
 
 class Budget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What a device may spend within any `days` days."""
+    """What a device may spend within any `days` days, and in its life: never less than that."""
 
     epsilon: float = DEFAULT_EPSILON
     delta: float = DEFAULT_DELTA
     days: float = 30.0
+    lifetime_epsilon: float = LIFETIME_EPSILON
 
     def __post_init__(self) -> None:
         if not self.days > 0:
             raise ValueError("a budget's period must be longer than 0 days")
+        if self.lifetime_epsilon < self.epsilon:
+            msgspec.structs.force_setattr(self, "lifetime_epsilon", self.epsilon)
 
     @property
     def mu(self) -> float:
         return mu_of(self.epsilon, self.delta)
 
+    @property
+    def lifetime_mu(self) -> float:
+        return mu_of(self.lifetime_epsilon, self.delta)
+
     def epsilon_of(self, cost: float) -> float:
-        return epsilon_of(cost**0.5, self.delta)
+        return epsilon_of(float(cost) ** 0.5, self.delta)
+
+    def counts(self, when: Moment, now: Moment) -> bool:
+        """Whether something spent `when` is still within the period."""
+        return now.since(when) < self.days * DAY
 
 
-class Account(msgspec.Struct, gc=False):
-    """One plan's debits. They all count as made at the time of the last, which errs safely."""
-
-    rounds: tuple[int, ...] = ()
-    cost: float = 0.0
-    exact: bool = False
-    time: float = 0.0
+def default_lifetime_epsilon(devices: int) -> float:
+    return LIFETIME_EPSILON if devices < 100_000 else 10.0
 
 
-class Ledger(msgspec.Struct, gc=False):
-    accounts: dict[bytes, Account] = {}
+class Debit(msgspec.Struct):
+    when: Moment
+    costs: np.ndarray
 
-    def lifetime(self) -> float:
-        return sum(account.cost for account in self.accounts.values())
 
-    def recent(self, budget: Budget, now: float, apart_from: bytes = b"") -> float:
-        """The cost within the period. If the clock was set back, later debits still count."""
-        since = now - budget.days * DAY
-        return sum(
-            account.cost
-            for plan, account in self.accounts.items()
-            if account.time > since and plan != apart_from
+class Ledger(msgspec.Struct):
+    """Each array has one entry for each device. A real device is a batch of one.
+
+    This is a Gaussian privacy filter with individual accounting: a device pays the squared norm of
+    what it sends over σ², and the gate never lets that exceed `allowances`.
+    """
+
+    lifetime: np.ndarray
+    debits: list[Debit] = []
+    unlimited: float = 0.0
+    """Spent before there was a limit for life: reported, and not held against that limit."""
+    revision: int = 0
+
+    @classmethod
+    def of(cls, devices: int = 1) -> Self:
+        return cls(np.zeros(devices))
+
+    def observe(self, budget: Budget, now: Moment) -> None:
+        """Let go of the debits that both clocks call expired."""
+        self.debits = [
+            Debit(each.when.at_most(now), each.costs)
+            for each in self.debits
+            if budget.counts(each.when, now)
+        ]
+
+    def recent(self, budget: Budget, now: Moment) -> Floats:
+        counted = (each.costs for each in self.debits if budget.counts(each.when, now))
+        return sum(counted, np.zeros_like(self.lifetime))
+
+    def allowances(self, budget: Budget, now: Moment) -> Floats:
+        period, life = (
+            budget.mu**2 - self.recent(budget, now),
+            budget.lifetime_mu**2 - self.lifetime,
         )
+        allowed: Floats = np.maximum(np.minimum(period, life), 0)
+        return allowed
 
-    def exact_rounds(self) -> int:
-        return sum(len(account.rounds) for account in self.accounts.values() if account.exact)
+    def charge(self, devices: Positions, costs: Floats, now: Moment) -> None:
+        """Zeros get a debit too, so that the record's size tells nothing."""
+        added = np.zeros_like(self.lifetime)
+        added[devices] = costs
+        self.lifetime = self.lifetime + added
+        if self.debits and self.debits[-1].when == now:
+            added += self.debits.pop().costs
+        self.debits.append(Debit(now, added))
+        self.revision += 1
 
-    def joined(self, round: Round) -> bool:
-        account = self.accounts.get(round.plan.digest)
-        return account is not None and round.number in account.rounds
+    def blur(self, budget: Budget, now: Moment) -> None:
+        """Merge the debits, whose dates and sizes tell of the ratings, for one more period."""
+        self.debits = [Debit(now, self.recent(budget, now))]
+        self.revision += 1
 
-    def affords(self, plan: Plan, budget: Budget, now: float) -> bool:
-        cost = self.recent(budget, now, plan.digest) + (plan.mu or 0) ** 2
-        return plan.mu is None or cost <= budget.mu**2 * ROUNDING
-
-    def wait_for(self, cost: float, budget: Budget, now: float) -> float:
-        """Seconds until enough has expired to afford `cost`."""
-        for account in sorted(self.accounts.values(), key=lambda each: -each.time):
-            cost += account.cost
-            if cost > budget.mu**2 * ROUNDING:
-                return max(0, account.time + budget.days * DAY - now)
+    def wait_for(self, cost: float, budget: Budget, now: Moment) -> float:
+        """Seconds until enough has expired for every device to afford `cost`."""
+        costs = np.full_like(self.lifetime, cost)
+        for each in reversed(self.debits):
+            costs += each.costs
+            if costs.max() > budget.mu**2 * ROUNDING:
+                return max(0, budget.days * DAY - now.since(each.when.at_most(now)))
         return 0
-
-    def charge(self, round: Round, budget: Budget, now: float) -> None:
-        """Debit one round, or refuse and change nothing."""
-        plan = round.plan
-        account = self.accounts.get(plan.digest) or Account(exact=plan.mu is None)
-        if round.number in account.rounds:
-            raise Refusal(Cause.ALREADY_JOINED, "this device has already reported in this round")
-        if not self.affords(plan, budget, now):
-            raise Refusal(
-                Cause.OVER_BUDGET,
-                f"the training costs ε = {budget.epsilon_of((plan.mu or 0) ** 2):.3g}, and this "
-                f"device has spent ε = {budget.epsilon_of(self.recent(budget, now)):.3g} of its "
-                f"{budget.epsilon:g} per {budget.days:g} days; it joins when enough has expired",
-            )
-        spent = account.cost + round.cost > (plan.mu or 0) ** 2 * ROUNDING
-        if spent or len(account.rounds) == plan.joins:
-            raise Refusal(
-                Cause.ALREADY_JOINED,
-                "this device has done its part of the training; it joins the next",
-            )
-        account.rounds += (round.number,)
-        account.cost += round.cost
-        account.time = max(account.time, now)
-        self.accounts[plan.digest] = account

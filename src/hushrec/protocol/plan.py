@@ -4,11 +4,12 @@ import hashlib
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 
+from hushrec.crypto.noise import LARGEST_SIGMAS
 from hushrec.data.catalogue import Catalogue
 from hushrec.errors import FormatError, InputError
 from hushrec.formats import Format
@@ -19,18 +20,26 @@ from hushrec.models.method import Figures
 from hushrec.models.registry import learner_named
 from hushrec.models.sums import Step
 
+WIRE = 2
+"""The version of the wire protocol."""
+
 DEFAULT_MIN_COHORT = 100
 MAX_COHORT = 2_000_000
 MAX_ITEMS = 1_000_000
 MAX_LENGTH = 2**25
 MAX_STEPS = 1_000
 MAX_SIGMA = 2**24
+NOISY_PRECISION = 10
+"""Under noise no bound is above 2^10 grid steps, since proofs are sound only that far."""
+NOISY_LIMIT = 4_293_918_721 // 2
+"""Under noise every sum fits the field of the proofs, so that all sums give the same integers."""
 ROUNDING = 1 + 1e-9
 """Shares of a budget are floats, whose sum may overshoot by this factor."""
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+Track = Literal["training", "pulse"]
+"""Trainings on different tracks run side by side."""
 
-_HEADROOM_SIGMAS = 12
 _SMALLEST_SHARE_OF_NOISE = 4
 
 
@@ -59,7 +68,7 @@ class Plan(
     With `joins`, a device takes part in at most that many rounds and pays equally for each.
     `colluders` is set when devices add the noise: that many of a cohort may withhold theirs.
     `min_cohort` holds for each of the `groups`, and `max_cohort` for all of them together.
-    With `quotients`, the helper sees each total and returns only what the learner makes of it.
+    `key` is the plan's own public key, and `verification` the digest of its verification key.
     """
 
     nonce: bytes
@@ -76,7 +85,9 @@ class Plan(
     joins: int | None
     min_cohort: int
     max_cohort: int
-    quotients: bool = False
+    track: Track = "training"
+    key: bytes = b""
+    verification: bytes = b""
 
     def __post_init__(self) -> None:
         check_setting("the number of items", self.figures.items, 1, MAX_ITEMS)
@@ -90,13 +101,12 @@ class Plan(
         )
         check_setting("mu", self.mu, 1e-6, 1e3)
         check_setting("joins", self.joins, 1, MAX_STEPS)
-        if self.quotients and (self.model, self.sum, self.mu) != ("item-knn", "paillier", None):
-            raise InputError("only item-knn over the paillier sum has quotients; choose both")
+        finest = NOISY_PRECISION if self.mu and self.key else 52
         for step in self.steps:
             check_setting("a part of a report", min(step.rows, step.width, step.tail), 0, 2**62)
             check_setting("the number of values in a report", step.length, 1, MAX_LENGTH)
             check_setting("a norm bound", step.bound, 1e-6, 1e15)
-            check_setting("the bits of precision", step.precision, 1, 52)
+            check_setting("the bits of precision", step.precision, 1, finest)
             check_setting("a share of the budget", step.share, 1e-9 if self.mu else 0.0, ROUNDING)
 
     @cached_property
@@ -123,8 +133,8 @@ class Plan(
         round = Round(self, turn)
         if round.sigma > MAX_SIGMA:
             raise InputError("the noise would exceed 2^24 grid steps; raise epsilon")
-        if round.limit >= 2**62:
-            raise InputError("a sum could overflow 64 bits; plan for a smaller cohort")
+        if round.limit > (NOISY_LIMIT if self.mu and self.key else 2**62):
+            raise InputError("a sum could wrap around; plan for a smaller cohort")
         return round
 
     def rounds(self) -> list["Round"]:
@@ -132,7 +142,12 @@ class Plan(
         return [self.round(Turn(number, number)) for number in range(len(self.steps))]
 
 
-_PLAN = Format("plan", Plan)
+def _without_key(fields: dict[str, Any]) -> Plan:
+    """A stored plan of protocol 1 can be shown and priced. No device joins it, having no key."""
+    return msgspec.convert({n: v for n, v in fields.items() if n in Plan.__struct_fields__}, Plan)
+
+
+_PLAN = Format("plan", Plan, WIRE, {1: (dict[str, Any], _without_key)})
 
 
 @lru_cache(maxsize=8)
@@ -175,7 +190,7 @@ class Round:
 
     @cached_property
     def cost(self) -> float:
-        """μ² for a device that takes part. An exact round has no finite cost, and counts as 0."""
+        """μ² for a vector as long as the bound. An exact round has none, and counts as 0."""
         share = 1 / self.plan.joins if self.plan.joins else self.step.share
         return (self.plan.mu or 0.0) ** 2 * share * self.turn.percent / 100
 
@@ -206,7 +221,7 @@ class Round:
         """No value of an honest sum is larger in size."""
         cohort = self.plan.max_cohort
         noise = 2 * self.server_sigma + math.sqrt(cohort) * self.device_sigma
-        return cohort * self.bound + math.ceil(_HEADROOM_SIGMAS * noise)
+        return cohort * self.bound + math.ceil(LARGEST_SIGMAS * noise)
 
     @cached_property
     def word(self) -> np.dtype[np.unsignedinteger[Any]]:
@@ -214,5 +229,5 @@ class Round:
 
     def largest_norm(self, cohort: int) -> float:
         """No honest sum over `cohort` devices is longer."""
-        spread = math.sqrt(self.step.length) + _HEADROOM_SIGMAS
+        spread = math.sqrt(self.step.length) + LARGEST_SIGMAS
         return cohort * self.bound * ROUNDING + self.noise(cohort) * spread

@@ -1,6 +1,6 @@
 """What the recommender hands to devices. All of it is signed; models and states are sealed too."""
 
-from typing import Generic
+from typing import Annotated, Generic, Literal
 
 import msgspec
 
@@ -10,10 +10,13 @@ from hushrec.errors import WrongKeyError
 from hushrec.formats import Body, Format
 from hushrec.models.method import State
 from hushrec.protocol.messages import Digest
-from hushrec.protocol.plan import Count, Turn
+from hushrec.protocol.plan import WIRE, Count, Round, Turn
 from hushrec.protocol.refusals import Cause, Refusal
 
 _SEAL_INFO = b"hushrec/1 personal server"
+
+Download = Literal["catalogues", "states", "models"]
+"""What is the same for every device, and is fetched by its name."""
 
 
 class Grant(msgspec.Struct, frozen=True):
@@ -23,13 +26,21 @@ class Grant(msgspec.Struct, frozen=True):
     until: float
 
 
+class OpenRound(msgspec.Struct, frozen=True):
+    plan: bytes
+    turn: Turn
+    counted: bool
+    """Whether the recommender has this device's report."""
+
+
 class Notice(msgspec.Struct, frozen=True, kw_only=True):
-    """All that one device needs to know now. `plan` and `turn` name the open round, if any."""
+    """All that one device needs to know now."""
 
     device: str
-    plan: bytes | None
-    turn: Turn | None
+    time: Annotated[float, msgspec.Meta(ge=0, le=1e12)] = 0
+    rounds: Annotated[list[OpenRound], msgspec.Meta(max_length=2)] = []
     model: Count | None
+    model_id: bytes = b""
     withdrawn: list[str]
     grant: Grant | None
 
@@ -40,16 +51,23 @@ class RoundState(msgspec.Struct, frozen=True):
     state: State
 
 
+def state_name(round: Round) -> str:
+    turn = round.turn
+    return f"{round.plan.digest.hex()}-{turn.number}-{turn.step}-{turn.percent}"
+
+
 class PublishedModel(msgspec.Struct, frozen=True):
     version: Count
     model: bytes
+    id: bytes = b""
 
 
 class Publication(Generic[Body]):
     """A signed message. A sealed one opens only under the key that personal servers share."""
 
     def __init__(self, kind: str, body: type[Body], *, sealed: bool) -> None:
-        self._format = Format(kind, body)
+        # A device's stored copies from protocol 1 lack only fields that have defaults.
+        self._format = Format(kind, body, WIRE, {1: (body, lambda same: same)})
         self._sealed = sealed
 
     def issue(self, value: Body, signer: Signer, personal_servers: Sealer) -> bytes:

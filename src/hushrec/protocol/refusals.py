@@ -16,6 +16,7 @@ class Cause(StrEnum):
     ROUND_CLOSED = "round-closed"
     ALTERED_RETRY = "altered-retry"
     BAD_SEAL = "bad-seal"
+    BAD_PROOF = "bad-proof"
     # The helper or a key holder declines a release.
     ALREADY_RELEASED = "already-released"
     REPEATED_REPORT = "repeated-report"

@@ -99,3 +99,29 @@ class MemoryStore:
         self._undo.append((shelf, (), before))
         for key in before:
             del self._shelves[shelf][key]
+
+
+class Vault(Protocol):
+    """Small values that stay on one machine, outside every database, log and backup."""
+
+    def get(self, name: str) -> bytes | None: ...
+
+    def put(self, name: str, value: bytes) -> None: ...
+
+    def erase(self, name: str) -> None: ...
+
+
+class MemoryVault:
+    """A vault for simulations."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, bytes] = {}
+
+    def get(self, name: str) -> bytes | None:
+        return self._values.get(name)
+
+    def put(self, name: str, value: bytes) -> None:
+        self._values[name] = value
+
+    def erase(self, name: str) -> None:
+        self._values.pop(name, None)

@@ -9,13 +9,13 @@ import msgspec
 
 from hushrec.errors import InputError
 from hushrec.formats import Format
-from hushrec.io.documents import read_document
+from hushrec.io.documents import read_deployment_file, read_document
 from hushrec.protocol.deployment import Address, Deployment, Document, Key, SumKeys
 
 CONFIG = "config.toml"
 PUBLIC = "public.toml"
 SECRET = "secret.key"
-OPENERS = "openers.toml"
+PINNED_HELPER = "openers.toml"
 RECOMMENDER = "recommender.toml"
 DEPLOYMENT = "deployment.toml"
 OPERATOR_TOKEN = "operator.token"
@@ -58,7 +58,7 @@ class RecommenderPublic(Document, frozen=True, kw_only=True):
     recommender: Address
 
 
-class OpenersPublic(Document, frozen=True, kw_only=True):
+class HelperPublic(Document, frozen=True, kw_only=True):
     """The helper's public part, or a dealer's. `holders` has each group's credentials."""
 
     min_cohort: int
@@ -76,7 +76,7 @@ class RecommenderFolder:
     config: RecommenderConfig
     secrets: RecommenderSecrets
     deployment: Deployment
-    openers: OpenersPublic
+    helper: HelperPublic
 
     @classmethod
     def read(cls, folder: Path) -> "RecommenderFolder":
@@ -85,7 +85,7 @@ class RecommenderFolder:
             read_document(folder / CONFIG, RecommenderConfig),
             RECOMMENDER_SECRETS.decode((folder / SECRET).read_bytes()),
             deployment,
-            read_document(folder / OPENERS, OpenersPublic),
+            read_document(folder / PINNED_HELPER, HelperPublic),
         )
 
 
@@ -93,7 +93,7 @@ class RecommenderFolder:
 class HelperFolder:
     config: Config
     secret_key: bytes
-    public: OpenersPublic
+    public: HelperPublic
     recommender: RecommenderPublic
 
     @classmethod
@@ -103,7 +103,7 @@ class HelperFolder:
         return cls(
             read_document(folder / CONFIG, Config),
             HELPER_SECRET.decode((folder / SECRET).read_bytes()),
-            read_document(folder / PUBLIC, OpenersPublic),
+            read_document(folder / PUBLIC, HelperPublic),
             read_document(folder / RECOMMENDER, RecommenderPublic),
         )
 
@@ -114,4 +114,4 @@ def read_deployment(folder: Path) -> Deployment:
             f"{folder} has no {DEPLOYMENT}; give the recommender's folder, "
             "after `hushrec init deployment`"
         )
-    return read_document(folder / DEPLOYMENT, Deployment)
+    return read_deployment_file(folder / DEPLOYMENT)

@@ -1,5 +1,6 @@
 """A whole deployment as real processes on loopback, for trials and tests."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -13,8 +14,8 @@ from typing import Self
 from hushrec.errors import HushrecError, InputError
 from hushrec.io.documents import read_document
 from hushrec.io.link import Link
-from hushrec.protocol.deployment import Address
-from hushrec.protocol.device.reports import Policy
+from hushrec.io.machine import STATE_VARIABLE
+from hushrec.protocol.deployment import Address, Policy
 from hushrec.protocol.refusals import Refusal
 from hushrec.protocol.sums.base import Sharing
 from hushrec.protocol.sums.registry import sum_named
@@ -43,7 +44,7 @@ class LocalDeployment:
         policy: Policy,
         devices: int,
         *,
-        sum: str = "masks",
+        sum: str = "proved",
         sharing: Sharing | None = None,
         database: str = "state.db",
         tick: Callable[[], None] = lambda: None,
@@ -53,20 +54,21 @@ class LocalDeployment:
         self.file = self.folder / folders.DEPLOYMENT
         self.addresses = {"recommender": free_address()}
         self.commands = {"recommender": ["recommender", str(self.folder)]}
+        self.environment = {STATE_VARIABLE: str(root / "machine")}
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         setup.init_recommender(self.folder, self.addresses["recommender"], database)
-        public, openers = self.folder / folders.PUBLIC, root / "helper"
+        public, keys = self.folder / folders.PUBLIC, root / "helper"
         sharing, least = sharing or Sharing(), policy.min_cohort
         if sum_named(sum).shared:
             for share in setup.init_dealer(
-                openers, public, sum=sum, sharing=sharing, min_cohort=least, tick=tick
+                keys, public, sum=sum, sharing=sharing, min_cohort=least, tick=tick
             ):
                 self.commands[share.stem] = ["keyholder", str(share), "--every", "0.2"]
         else:
             self.addresses["helper"] = address = free_address()
-            self.commands["helper"] = ["helper", str(openers)]
-            setup.init_helper(openers, address, public, sum=sum, sharing=sharing, min_cohort=least)
-        pinned = read_document(openers / folders.PUBLIC, folders.OpenersPublic)
+            self.commands["helper"] = ["helper", str(keys)]
+            setup.init_helper(keys, address, public, sum=sum, sharing=sharing, min_cohort=least)
+        pinned = read_document(keys / folders.PUBLIC, folders.HelperPublic)
         setup.init_deployment(self.folder, pinned, devices, policy)
         self.operator = Operator(self.folder)
 
@@ -86,7 +88,9 @@ class LocalDeployment:
         for role in roles:
             with self.log(role).open("ab") as log:
                 command = [sys.executable, "-m", "hushrec", "serve", *self.commands[role]]
-                self.processes[role] = subprocess.Popen(command, stdout=log, stderr=log)
+                self.processes[role] = subprocess.Popen(
+                    command, stdout=log, stderr=log, env=os.environ | self.environment
+                )
         for role in self.addresses.keys() & roles:
             self._await_health(role)
 

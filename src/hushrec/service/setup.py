@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from hushrec.crypto.paillier.keys import check_key_bits
 from hushrec.crypto.signing import Signer
 from hushrec.data.files import create_file, ensure_folder
 from hushrec.device.keyholder import SHARE, Share
@@ -14,15 +13,14 @@ from hushrec.io.link import Link
 from hushrec.limits import check_setting
 from hushrec.models.registry import learner_named
 from hushrec.protocol.accounting import DEFAULT_EPSILON, mu_of
-from hushrec.protocol.deployment import Address, Deployment, SumKeys
-from hushrec.protocol.device.reports import Policy
+from hushrec.protocol.deployment import Address, Deployment, Policy, SumKeys
 from hushrec.protocol.plan import MAX_COHORT
 from hushrec.protocol.sums.base import Sharing
 from hushrec.protocol.sums.registry import sum_named
 from hushrec.service import folders
 from hushrec.service.folders import (
     Config,
-    OpenersPublic,
+    HelperPublic,
     RecommenderConfig,
     RecommenderPublic,
     RecommenderSecrets,
@@ -78,7 +76,7 @@ def init_helper(
     if kind.shared:
         raise InputError(f"{sum} has key holders and no helper; use `hushrec init dealer`")
     key, operator = kind.deal(sharing, lambda: None), new_token()
-    public = OpenersPublic(
+    public = HelperPublic(
         min_cohort=min_cohort, helper=address, sum=SumKeys(name=sum, keys=(key.public,))
     )
     public.sum.secure_sum()
@@ -125,28 +123,31 @@ def init_dealer(
         for number, (secret, token) in enumerate(zip(key.secrets, tokens[group], strict=True), 1)
     }
     holders = tuple(tuple(map(fingerprint, group)) for group in tokens)
-    public = OpenersPublic(min_cohort=min_cohort, holders=holders, sum=keys)
+    public = HelperPublic(min_cohort=min_cohort, holders=holders, sum=keys)
     write_folder(
         folder, shares, {folders.PUBLIC: document_bytes(public, "Public: for the recommender.")}
     )
     return [folder / name for name in shares]
 
 
-def init_deployment(folder: Path, openers: OpenersPublic, devices: int, policy: Policy) -> None:
-    """Pin the openers in the recommender's folder, and write the app's file there."""
+def init_deployment(
+    folder: Path, helper_public: HelperPublic, devices: int, policy: Policy, sum: str | None = None
+) -> None:
+    """Pin the helper in the recommender's folder, and write the app's file there."""
     own = read_document(folder / folders.PUBLIC, RecommenderPublic)
     secrets = folders.RECOMMENDER_SECRETS.decode((folder / folders.SECRET).read_bytes())
-    least = policy.min_cohort * openers.sum.secure_sum().groups
-    check_setting("the minimum cohort", policy.min_cohort, openers.min_cohort, MAX_COHORT)
+    least = policy.min_cohort * helper_public.sum.secure_sum().groups
+    check_setting("the minimum cohort", policy.min_cohort, helper_public.min_cohort, MAX_COHORT)
     if not least <= devices <= MAX_COHORT:
         raise InputError(
             f"rounds need {least} devices or more (and take {MAX_COHORT:,} at most), not "
             f"{devices}; for a trial, give the helper a smaller --min-cohort"
         )
-    mu_of(policy.budget.epsilon, policy.budget.delta)
-    check_key_bits(policy.query_key_bits)
-    if policy.quotients and openers.sum.name != "paillier":
-        raise InputError("only item-knn over the paillier sum has quotients; choose both")
+    for epsilon in policy.budget.epsilon, policy.budget.lifetime_epsilon:
+        mu_of(epsilon, policy.budget.delta)
+    pinned = SumKeys(name=sum or helper_public.sum.name, keys=helper_public.sum.keys)
+    if sum_named(pinned.name).key_kind != sum_named(helper_public.sum.name).key_kind:
+        raise InputError(f"the key of a {helper_public.sum.name} helper does not fit {pinned.name}")
     for model in policy.models:
         if not (learner_named(model, {}).bears_noise or policy.allow_exact):
             raise InputError(f"{model} has no noisy form; it needs --allow-exact")
@@ -156,12 +157,12 @@ def init_deployment(folder: Path, openers: OpenersPublic, devices: int, policy: 
         model_key=secrets.model_key,
         recommender=own.recommender,
         policy=policy,
-        sum=openers.sum,
+        sum=pinned,
     )
     write_folder(
         folder,
         secret={folders.DEPLOYMENT: document_bytes(deployment, "Ship this file inside the app.")},
-        public={folders.OPENERS: document_bytes(openers, "Who opens the sums.")},
+        public={folders.PINNED_HELPER: document_bytes(helper_public, "Who opens the sums.")},
     )
 
 

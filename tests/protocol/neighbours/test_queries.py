@@ -17,12 +17,12 @@ from hushrec.models.neighbours.jukebox import Jukebox
 from hushrec.models.neighbours.neighbourhood import PREDICTORS, SIMILARITIES
 from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.models.user_knn import UserKNN
-from hushrec.protocol.device.reports import Policy
+from hushrec.protocol.deployment import Policy
 from hushrec.protocol.ledger import DAY
 from hushrec.protocol.neighbours import queries, relay
 from hushrec.protocol.neighbours.item_based import ItemBased
 from hushrec.protocol.neighbours.query_terms import QueryTooLargeError
-from hushrec.protocol.neighbours.querying import Member
+from hushrec.protocol.neighbours.querying import Querying
 from hushrec.protocol.neighbours.relay import Relay
 from hushrec.protocol.neighbours.user_based import UserBased
 from hushrec.protocol.publishing import Grant
@@ -69,7 +69,7 @@ class World:
 
     def member(self, user, policy=None, consent=True):
         store, desk = self.stores[user], self.desk(user)
-        return Member(store, desk, policy or self.policy, self.outline, 1, consent=consent)
+        return Querying(store, desk, policy or self.policy, self.outline, 1, consent=consent)
 
     def ask(self, user, peers=None, wait=0):
         peers = peers or len(self.ratings.users) - 1

@@ -102,7 +102,7 @@ def nested_samples(everyone: int, seed: int | None) -> list[Positions]:
 
 def _variants(learner: Learner, devices: int, rounds: int, given: Conditions) -> list[_Variant]:
     change: Any = msgspec.structs.replace
-    plain = change(given, sum="plain", http=False, groups=1, quotients=False)
+    plain = change(given, sum="plain", http=False, groups=1, cheaters=0)
     variants = [
         _Variant("devices", len(people), learner, plain, people)
         for people in nested_samples(devices, given.seed)

@@ -73,7 +73,7 @@ def write_report(
         train=trial.ratings,
         test=test,
         given=given,
-        shared=sum_named(given.sum).shared,
+        shared=sum_named(given.sum_name).shared,
         run=run,
         references=references,
         measure=measure_for(run),

@@ -6,7 +6,7 @@ Encrypting every query of a test set would take hours, so the rest is scored in 
 import dataclasses
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,8 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.data.ratings import Ratings
 from hushrec.errors import HushrecError
-from hushrec.evaluation.simulation.conditions import FEWEST_PEERS, Conditions
-from hushrec.evaluation.simulation.servers import Servers
+from hushrec.evaluation.simulation.conditions import FEWEST_IN_A_QUERY, Conditions
+from hushrec.evaluation.simulation.servers import LocalServers, Servers
 from hushrec.evaluation.trial import Cost, Watcher
 from hushrec.models.item_knn import ItemKNNModel
 from hushrec.models.model import Model
@@ -26,14 +26,17 @@ from hushrec.models.neighbours.neighbourhood import NeighbourModel
 from hushrec.models.neighbours.pairs import pair_sums
 from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.models.user_knn import UserKNN
-from hushrec.protocol.device.reports import Policy
+from hushrec.protocol.deployment import Policy
+from hushrec.protocol.ledger import Moment
 from hushrec.protocol.neighbours.queries import RESULT, Desk
 from hushrec.protocol.neighbours.query_terms import QueryTooLargeError
-from hushrec.protocol.neighbours.querying import Member
+from hushrec.protocol.neighbours.querying import Querying
 from hushrec.protocol.neighbours.relay import Relay
+from hushrec.protocol.neighbours.rules import query_rules
 from hushrec.protocol.neighbours.user_based import UserBased
+from hushrec.protocol.publishing import Grant
 from hushrec.protocol.recommender.versions import publish
-from hushrec.protocol.store import MemoryStore
+from hushrec.protocol.store import MemoryStore, MemoryVault
 
 _Desks = Callable[[str, Policy, int | None], Desk]
 
@@ -46,6 +49,17 @@ _WORK = 200_000
 _ENCRYPTIONS_PER_REPLY = 70
 # Items × neighbours of an item-based sample.
 _TERMS = 20_000
+
+
+def _desk(servers: Servers, device: str, policy: Policy, quota: int | None) -> Desk:
+    if isinstance(servers, LocalServers):
+        return Relay(servers.store, policy, device, 0, None if quota is None else Grant(quota, 1))
+    from hushrec.device.neighbours import RemoteDesk
+    from hushrec.evaluation.simulation.over_http import HttpServers
+
+    assert isinstance(servers, HttpServers)
+    servers.local.operator.set_quota(quota, device=device)
+    return RemoteDesk(servers.link_of(device))
 
 
 class _Metered:
@@ -64,10 +78,12 @@ class _Metered:
 
 
 class _Device:
-    def __init__(self, desk: Desk, policy: Policy, outline: PublicPart, profile: Profiles) -> None:
+    def __init__(
+        self, desk: Desk, policy: Policy, public_part: PublicPart, profile: Profiles
+    ) -> None:
         self.desk, self.profile, self._store = _Metered(desk), profile, MemoryStore()
-        self.outline = outline
-        self.member = Member(self._store, self.desk, policy, outline, 1, consent=True)
+        self.public_part = public_part
+        self.querying = Querying(self._store, self.desk, policy, public_part, 1, consent=True)
 
     def totals(self) -> Floats:
         with self._store.snapshot() as records:
@@ -91,7 +107,7 @@ class _Sample:
         items = np.flatnonzero(~np.isnan(private[0]))
 
         def answers(totals: Floats) -> Floats:
-            model = self.asker.outline.answered(np.where(np.isnan(private), np.nan, totals))
+            model = self.asker.public_part.answered(np.where(np.isnan(private), np.nan, totals))
             predicted = model.estimates(profile, np.zeros_like(items), items).values
             return np.concatenate([predicted, model.scores(profile)[0, items]])
 
@@ -115,13 +131,15 @@ class _Sample:
 
 def sampled(
     servers: Servers,
-    trained: NeighbourModel[Any],
+    trained: Model[Any],
     ratings: Ratings,
     given: Conditions,
     cost: Cost,
     watcher: Watcher,
 ) -> tuple[Model[Any], Cost]:
     """The model to score with, and the cost with that of one query."""
+    if not isinstance(trained, NeighbourModel):
+        return trained, cost
     rng, people = np.random.default_rng(given.seed), ratings.profiles
     model: Model[Any] = trained
     online = np.flatnonzero((rng.random(len(people)) >= given.dropout) & (people.counts > 0))
@@ -130,9 +148,11 @@ def sampled(
         model = trained.learner.fit(dataclasses.replace(ratings, profiles=peers))
     if given.sum == "plain":
         return model, cost
-    policy = Policy(min_cohort=FEWEST_PEERS, allow_exact=True, query_key_bits=given.key_bits)
+    policy = Policy(
+        min_cohort=FEWEST_IN_A_QUERY, allow_exact=True, research={"query_key_bits": given.key_bits}
+    )
     shuffled = rng.permutation(online)
-    if len(shuffled) <= (0 if isinstance(trained, ItemKNNModel) else FEWEST_PEERS):
+    if len(shuffled) <= (0 if isinstance(trained, ItemKNNModel) else FEWEST_IN_A_QUERY):
         watcher.note("Too few users for a private query; all is scored in the clear.")
         return model, cost
     watcher.advance("Encrypting a query", None)
@@ -161,40 +181,43 @@ def _item_based(
     servers: Servers, policy: Policy, model: ItemKNNModel, people: Profiles, person: int
 ) -> _Sample:
     quota = min(people.item_count, max(1, _TERMS // model.weights.shape[1]))
-    desk, key = servers.desk(str(person), policy, quota), _key(policy.query_key_bits)
+    desk, key = _desk(servers, str(person), policy, quota), _key(query_rules(policy).query_key_bits)
     asker = _Device(desk, policy, PublicPart.of(model), people.take([person]))
     started = time.perf_counter()
-    asker.member.fetch_scores(key, asker.profile)
+    asker.querying.fetch_scores(key, asker.profile)
     seconds = time.perf_counter() - started
     return _Sample(asker, None, model.totals(asker.profile)[:, 0], seconds, f"for {quota:,} items")
 
 
 def _user_based(
-    servers: Servers, policy: Policy, outline: PublicPart, people: Profiles, shuffled: Positions
+    servers: Servers, policy: Policy, public_part: PublicPart, people: Profiles, shuffled: Positions
 ) -> _Sample:
-    protocol = UserBased(outline, policy.query_key_bits)
-    desk: _Desks = servers.desk
+    protocol = UserBased(public_part, query_rules(policy).query_key_bits)
+    desk: _Desks = partial(_desk, servers)
     room = (_WORK - protocol.query_bytes / _ENCRYPTIONS_PER_REPLY) / protocol.vote_bytes
-    count, items = int(np.clip(room, FEWEST_PEERS, _MOST_PEERS)), people.item_count
+    count, items = int(np.clip(room, FEWEST_IN_A_QUERY, _MOST_PEERS)), people.item_count
     work = protocol.query_bytes / _ENCRYPTIONS_PER_REPLY + count * protocol.vote_bytes
     if work > 2 * _WORK:
-        outline, people = _most_rated(outline, people, int(items * _WORK / work))
-        desk = _own_relay(outline)
-    chosen, key = _asker_and_peers(outline, people, shuffled, count), _key(policy.query_key_bits)
+        public_part, people = _most_rated(public_part, people, int(items * _WORK / work))
+        desk = _own_relay(public_part)
+    chosen, key = (
+        _asker_and_peers(public_part, people, shuffled, count),
+        _key(query_rules(policy).query_key_bits),
+    )
     asker, *peers = (
-        _Device(desk(str(person), policy, None), policy, outline, people.take([person]))
+        _Device(desk(str(person), policy, None), policy, public_part, people.take([person]))
         for person in chosen
     )
     started = time.perf_counter()
-    asker.member.ask_peers(key, asker.profile, len(peers), wait=0)
+    asker.querying.ask_peers(key, asker.profile, len(peers), wait=0)
     for _ in "comparing", "voting":
         for peer in peers:
-            peer.member.answer_peers(peer.profile, now=0)
-        asker.member.advance()
+            peer.querying.answer_peers(peer.profile, now=Moment(0, 0))
+        asker.querying.advance()
     seconds = time.perf_counter() - started
 
-    learner, averages, theirs = outline.learner, outline.averages, people.take(chosen[1:])
-    factors = learner.factors(averages.scale, _weights(outline, asker.profile, theirs))
+    learner, averages, theirs = public_part.learner, public_part.averages, people.take(chosen[1:])
+    factors = learner.factors(averages.scale, _weights(public_part, asker.profile, theirs))
     terms = zip(factors, learner.votes(averages, theirs), strict=True)
     twin = np.stack([theirs.matrix(votes).T @ factor for factor, votes in terms])
     extent = f"to {len(peers)} peers, for {people.item_count:,} items"
@@ -203,36 +226,38 @@ def _user_based(
     return _Sample(asker, peers[0], twin, seconds, extent, items / people.item_count)
 
 
-def _most_rated(outline: PublicPart, people: Profiles, count: int) -> tuple[PublicPart, Profiles]:
-    kept = np.sort(np.argsort(-outline.averages.counts, kind="stable")[:count])
-    parameters = {name: array[kept] for name, array in outline.parameters.items()}
-    figures = replace(outline.figures, items=count)
-    smaller = PublicPart(outline.learner, figures, Catalogue(range(count)), parameters)
+def _most_rated(
+    public_part: PublicPart, people: Profiles, count: int
+) -> tuple[PublicPart, Profiles]:
+    kept = np.sort(np.argsort(-public_part.averages.counts, kind="stable")[:count])
+    parameters = {name: array[kept] for name, array in public_part.parameters.items()}
+    figures = replace(public_part.figures, items=count)
+    smaller = PublicPart(public_part.learner, figures, Catalogue(range(count)), parameters)
     return smaller, people.transposed().take(kept).transposed()
 
 
-def _own_relay(outline: PublicPart) -> _Desks:
+def _own_relay(public_part: PublicPart) -> _Desks:
     """The servers know only the whole catalogue."""
     store = MemoryStore()
     with store.transaction() as records:
-        publish(records, outline, None, 0)
+        publish(records, MemoryVault(), public_part, None, 0)
     return lambda device, policy, _: Relay(store, policy, device, 0)
 
 
 def _asker_and_peers(
-    outline: PublicPart, people: Profiles, shuffled: Positions, count: int
+    public_part: PublicPart, people: Profiles, shuffled: Positions, count: int
 ) -> Positions:
     """Peers with weight come first, since a total of nothing would check nothing."""
     for asker in shuffled[:_ASKERS_TRIED]:
         others = shuffled[shuffled != asker]
-        weights = _weights(outline, people.take([asker]), people.take(others))
+        weights = _weights(public_part, people.take([asker]), people.take(others))
         if weights.any():
             break
     return np.append(asker, others[np.argsort(weights == 0, kind="stable")[:count]])
 
 
-def _weights(outline: PublicPart, asker: Profiles, peers: Profiles) -> Floats:
-    learner, averages = outline.learner, outline.averages
+def _weights(public_part: PublicPart, asker: Profiles, peers: Profiles) -> Floats:
+    learner, averages = public_part.learner, public_part.averages
     assert isinstance(learner, UserKNN)
     inputs = (learner.similarity_inputs(averages, each) for each in (asker, peers))
     sums = pair_sums(learner.measure(averages.scale), *inputs)

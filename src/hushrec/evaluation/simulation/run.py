@@ -3,7 +3,7 @@
 import time
 from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
@@ -11,22 +11,22 @@ from threadpoolctl import threadpool_limits
 from hushrec.cores import THREADS, Workers
 from hushrec.data.ratings import Ratings
 from hushrec.errors import HushrecError, InputError
-from hushrec.evaluation.simulation.conditions import Conditions
+from hushrec.evaluation.simulation.conditions import Conditions, Keywords
 from hushrec.evaluation.simulation.devices import SimulatedDevices
-from hushrec.evaluation.simulation.neighbour_query import sampled
+from hushrec.evaluation.simulation.playing import Network
 from hushrec.evaluation.simulation.processes import Processes
 from hushrec.evaluation.simulation.servers import LocalServers, Servers
 from hushrec.evaluation.trial import Cost, Trial, Watcher
 from hushrec.models.drivers import check_training
 from hushrec.models.learner import Learner
 from hushrec.models.model import Model
-from hushrec.models.neighbours.neighbourhood import NeighbourModel
 from hushrec.models.registry import register
 from hushrec.protocol import durations
-from hushrec.protocol.device.reports import Policy, Task, vet_plan
-from hushrec.protocol.plan import DEFAULT_MIN_COHORT
+from hushrec.protocol.device.reports import Task
+from hushrec.protocol.plan import DEFAULT_MIN_COHORT, Plan
 from hushrec.protocol.recommender.planning import Order
-from hushrec.protocol.sums.registry import sum_named
+from hushrec.protocol.recommender.trainings import NOTHING_LEARNED, learned_model
+from hushrec.protocol.sums.registry import sum_named, sum_with_keys
 
 _LONG_SECONDS = 30
 _REPORT_SECONDS = 40e-6
@@ -39,11 +39,11 @@ def simulate(
     *,
     earlier: Model[Any] | None = None,
     watcher: Watcher | None = None,
-    **conditions: Any,
+    **conditions: Unpack[Keywords],
 ) -> Trial:
     """Train through the real protocol, with one simulated device for each user.
 
-    `conditions` are the fields of `Conditions`. With `earlier`, the training resumes from that
+    With `earlier`, the training resumes from that
     model, whose catalogue may differ.
     """
     check_training(learner, ratings, earlier)
@@ -72,16 +72,28 @@ def simulate(
         started = time.perf_counter()
         servers.begin(order, earlier)
         cost, sample = _play(servers, ratings, given, notes, workers)
-        model, training = servers.model(), servers.training()
+        model = _outcome(servers, notes)
         cost = replace(cost, train_seconds=time.perf_counter() - started)
-        for past in training.history:
-            if past.discarded:
-                notes.note(f"Round {past.turn.number + 1} was discarded: {past.discarded}.")
-        if model is None or training.phase != "finished":
-            raise HushrecError(f"the training failed: {training.trouble}")
-        if isinstance(model, NeighbourModel):
+        if not learner.bears_noise:
+            from hushrec.evaluation.simulation.neighbour_query import sampled
+
             model, cost = sampled(servers, model, ratings, given, cost, notes)
     return Trial(model, ratings, cost, tuple(notes.kept), sample)
+
+
+def _outcome(servers: Servers, watcher: Watcher) -> Model[Any]:
+    training = servers.training()
+    for past in training.history:
+        if past.discarded:
+            watcher.note(f"Round {past.turn.number + 1} was discarded: {past.discarded}.")
+    if training.trouble == NOTHING_LEARNED:
+        watcher.note(
+            "The sums held no more than noise, so a deployment would not serve this model."
+        )
+    elif training.phase != "finished":
+        raise HushrecError(f"the training failed: {training.trouble}")
+    with servers.store.snapshot() as records:
+        return learned_model(records, training.plan)
 
 
 class _Notes(Watcher):
@@ -111,65 +123,67 @@ def _workers(given: Conditions) -> AbstractContextManager[Workers]:
 def _servers(
     ratings: Ratings, given: Conditions, order: Order, watcher: Watcher, workers: Workers
 ) -> AbstractContextManager[Servers]:
+    policy = given.policy(order, ratings.scale)
     if given.http:
         from hushrec.evaluation.simulation.over_http import http_servers
 
-        return http_servers(ratings, given, order, watcher)
-    kind = sum_named(given.sum)
+        return http_servers(ratings, given, order, policy, watcher)
+    kind = sum_named(given.sum_name)
     tick = partial(watcher.advance, "Making keys", None)
     keys = [kind.deal(given.sharing, tick) for _ in range(given.groups)]
     secure_sum = kind([key.public for key in keys])
-    return nullcontext(LocalServers(ratings, secure_sum, keys, workers))
+    return nullcontext(LocalServers(ratings, policy, secure_sum, keys, workers))
 
 
 def _play(
     servers: Servers, ratings: Ratings, given: Conditions, watcher: Watcher, workers: Workers
 ) -> tuple[Cost, tuple[str, bytes] | None]:
-    plan, devices = servers.training().plan, len(ratings.users)
-    policy = Policy(
-        scale=ratings.scale,
-        models=(plan.model,),
-        min_cohort=plan.min_cohort,
-        allow_exact=True,
-        quotients=given.quotients,
+    plan, people = servers.training().plan, len(ratings.users)
+    if plan.sum != given.sum_name:
+        watcher.note(f"This training does not fit {given.sum_name}, so it runs over {plan.sum}.")
+    _foretell(plan, servers, people * (1 - given.dropout), watcher, workers)
+    started = workers.cpu_time()
+    devices = SimulatedDevices(
+        ratings.profiles,
+        given.budget,
+        workers,
+        dropout=given.dropout,
+        cheaters=given.cheaters,
+        seed=given.seed,
     )
-    vet_plan(plan, policy, servers.sum, consent=True)
-    expected = devices * (1 - given.dropout)
-    reports = expected + servers.sum.opening_work * servers.sum.needed * plan.groups
-    seconds = durations.device_seconds(plan, servers.sum) * reports
-    workers.expect(2 * seconds + _REPORT_SECONDS * expected * len(plan.steps))
+    network = Network(servers, devices, watcher)
+    while (training := servers.training()).running:
+        network.sync()
+        servers.close_round()
+    network.sync()
+
+    device_seconds = network.device_seconds + devices.entering_seconds
+    rest = workers.cpu_time() - started - device_seconds - (servers.helper_seconds or 0)
+    sample = network.sample and (ratings.users[network.sample[0]], network.sample[1])
+    return Cost(
+        epsilon=given.budget.epsilon_of(devices.ledger.lifetime.max()) if plan.mu else None,
+        delta=given.delta if plan.mu else None,
+        rounds=len(network.uploads),
+        rejected=training.rejected,
+        upload_bytes=max(network.uploads),
+        download_bytes=network.downloaded,
+        device_bytes=sum(network.uploads),
+        device_seconds=device_seconds / people,
+        recommender_seconds=None if given.http or given.cluster else max(rest, 0),
+        recommender_bytes=network.received,
+        helper_seconds=servers.helper_seconds,
+        helper_bytes=servers.helper_bytes,
+    ), sample
+
+
+def _foretell(
+    plan: Plan, servers: Servers, devices: float, watcher: Watcher, workers: Workers
+) -> None:
+    secure_sum = sum_with_keys(plan.sum, servers.deployment.sum.keys)
+    if not secure_sum.hides:
+        return
+    reports = devices + secure_sum.opening_work * secure_sum.needed * plan.groups
+    seconds = durations.device_seconds(plan, secure_sum) * reports
+    workers.expect(2 * seconds + _REPORT_SECONDS * devices * len(plan.steps))
     if (wait := seconds / workers.count) > _LONG_SECONDS:
         watcher.note(f"The cryptography will take about {durations.duration(wait)}.")
-
-    started = workers.cpu_time()
-    simulated = SimulatedDevices(ratings.profiles, given.budget, given.dropout, given.seed)
-    simulated.enter(plan, servers.sum, workers)
-    device_seconds = workers.cpu_time() - started
-    uploads: list[int] = []
-    received, sample = 0, None
-    while task := servers.task():
-        watcher.opened(task)
-        step, reported = task.round.turn.step, 0
-        for batch in servers.deliver(task, simulated.batches(task.round)):
-            if not reported:
-                sample = ratings.users[batch.devices[0]], batch.first_report
-                uploads.append(len(batch.first_report))
-            reported += len(batch.devices)
-            device_seconds += batch.seconds
-            watcher.advance("Training", (step + min(reported / expected, 1)) / len(plan.steps))
-        received += reported * uploads[-1] if reported else 0
-        servers.close_round()
-
-    rest = workers.cpu_time() - started - device_seconds - (servers.opener_seconds or 0)
-    return Cost(
-        epsilon=given.budget.epsilon_of(simulated.largest_cost) if plan.mu else None,
-        delta=given.delta if plan.mu else None,
-        rounds=len(uploads),
-        upload_bytes=max(uploads),
-        device_bytes=sum(uploads),
-        device_seconds=device_seconds / devices,
-        recommender_seconds=None if given.http or given.cluster else max(rest, 0),
-        recommender_bytes=received,
-        helper_seconds=servers.opener_seconds,
-        helper_bytes=servers.opener_bytes,
-    ), sample

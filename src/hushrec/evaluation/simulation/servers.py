@@ -1,125 +1,140 @@
 """The servers that simulated devices talk to, and their simplest form: objects in this process."""
 
+import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import tee
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 from hushrec.cores import Workers
+from hushrec.crypto.signing import Signer
 from hushrec.data.ratings import Ratings
 from hushrec.evaluation.simulation.batches import Batch, report_and_add
+from hushrec.evaluation.simulation.devices import Delivery
 from hushrec.models.model import Model
-from hushrec.protocol.device.reports import Policy, Task
+from hushrec.protocol.deployment import Address, Deployment, Policy, SumKeys
+from hushrec.protocol.device.downloads import Fetch
 from hushrec.protocol.helper import Helper
-from hushrec.protocol.messages import RELEASE, Release, SealCheck
-from hushrec.protocol.neighbours.queries import Desk
-from hushrec.protocol.neighbours.relay import Relay
-from hushrec.protocol.publishing import Grant
+from hushrec.protocol.messages import RELEASE, Check, Release, Verdict
 from hushrec.protocol.recommender.planning import Order, draw_plan
+from hushrec.protocol.recommender.publisher import Publisher
 from hushrec.protocol.recommender.rounds import Recommender
 from hushrec.protocol.recommender.training import Training
-from hushrec.protocol.recommender.versions import current_model
-from hushrec.protocol.store import MemoryStore
+from hushrec.protocol.refusals import Cause
+from hushrec.protocol.store import MemoryStore, Store
 from hushrec.protocol.sums.base import DealtKey, SecureSum
-from hushrec.protocol.sums.masks import PlainSum
+from hushrec.protocol.sums.words import WordSum
 
 _LONG_REPORT_BYTES = 2**22
 """Longer masks keep threads busy, and their totals are slow to pass between processes."""
 
 
 class Servers(Protocol):
-    sum: SecureSum
-    opener_seconds: float | None
-    opener_bytes: int | None
+    deployment: Deployment
+    store: Store
+    """The recommender's."""
+    helper_seconds: float | None
+    helper_bytes: int | None
 
     def begin(self, order: Order, earlier: Model[Any] | None) -> None: ...
 
-    def training(self) -> Training: ...
+    def training(self) -> Training:
+        """Once no round is closing."""
 
-    def task(self) -> Task | None:
-        """The open round; None once the training has ended."""
+    def fetch(self, request: Fetch) -> bytes: ...
 
-    def deliver(self, task: Task, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """Have each batch report, and yield it once its reports count."""
+    def deliver(self, delivery: Delivery) -> Iterator[Batch]:
+        """Have each batch report, and yield it. Only a cheater's reports may be refused."""
 
     def close_round(self) -> None: ...
 
-    def model(self) -> Model[Any] | None: ...
-
-    def desk(self, device: str, policy: Policy, quota: int | None) -> Desk:
-        """Where a device takes its neighbour queries."""
-
 
 class LocalServers:
-    opener_seconds: float | None = 0.0
-    opener_bytes: int | None = 0
-
     def __init__(
-        self, ratings: Ratings, secure_sum: SecureSum, keys: Sequence[DealtKey], workers: Workers
+        self,
+        ratings: Ratings,
+        policy: Policy,
+        secure_sum: SecureSum,
+        keys: Sequence[DealtKey],
+        workers: Workers,
     ) -> None:
-        self.sum = secure_sum
-        self._workers = workers
-        self._catalogue, self._scale = ratings.catalogue, ratings.scale
-        self._keys = keys
-        self._recommender = Recommender(MemoryStore(), secure_sum)
-        self._helpers: dict[tuple[int, int], Helper] = {}
-
-    def begin(self, order: Order, earlier: Model[Any] | None) -> None:
-        plan = draw_plan(order, self._catalogue, self._scale, self.sum, earlier)
-        self._recommender.begin(
-            plan, self._catalogue, order.pace, 0, seed=order.seed, earlier=earlier
+        self.helper_seconds: float | None = 0.0
+        self.helper_bytes: int | None = 0
+        self.store: Store = MemoryStore()
+        self._ratings, self._workers = ratings, workers
+        self._holders = [
+            [_TimedHelper(self, workers, secure_sum, secret) for secret in key.secrets]
+            for key in keys
+        ]
+        helper = None if secure_sum.shared else self._holders[0][0]
+        self.recommender = Recommender(self.store, secure_sum, helper)
+        signing_key, model_key = os.urandom(32), os.urandom(32)
+        self._publisher = Publisher(self.recommender, policy, signing_key, model_key)
+        self.deployment = Deployment(
+            devices=len(ratings.users),
+            recommender_key=Signer(signing_key).public,
+            model_key=model_key,
+            recommender=Address(url=""),
+            policy=policy,
+            sum=SumKeys(name=secure_sum.name, keys=secure_sum.public_keys),
         )
 
+    def begin(self, order: Order, earlier: Model[Any] | None) -> None:
+        catalogue, scale = self._ratings.catalogue, self._ratings.scale
+        plan = draw_plan(order, catalogue, scale, self.recommender.sum, earlier)
+        self.recommender.begin(plan, catalogue, order.pace, 0, seed=order.seed, earlier=earlier)
+
     def training(self) -> Training:
-        training = self._recommender.training()
+        training = self.recommender.training()
         assert training, "begin comes first"
         return training
 
-    def task(self) -> Task | None:
-        opened = self._recommender.open_round()
-        return Task(*opened, self.sum) if opened else None
+    def fetch(self, request: Fetch) -> bytes:
+        if request.kind != "notice":
+            return self._publisher.download(request.kind, request.name)
+        with self.store.snapshot() as records:
+            return self._publisher.notice(records, "", 0, [], None)
 
-    def deliver(self, task: Task, batches: Iterable[Batch]) -> Iterator[Batch]:
-        sent, awaited = tee(batches)
-        jobs = (batch.job(task) for batch in sent)
-        masks = isinstance(self.sum, PlainSum)
-        locked = not masks or self.sum.vector_bytes(task.round) < _LONG_REPORT_BYTES
+    def deliver(self, delivery: Delivery) -> Iterator[Batch]:
+        task, training = delivery.task, self.training()
+        key, own = self.recommender.verification_key(task.round.plan), task.secure_sum
+        locked = not isinstance(own, WordSum) or own.vector_bytes(task.round) < _LONG_REPORT_BYTES
+        jobs = (batch.job(task, key) for batch in delivery.batches)
         outcomes = self._workers.map(report_and_add, jobs, locked=locked)
-        for batch, outcome in zip(awaited, outcomes, strict=True):
-            if refusal := self._recommender.accept([batch.done(task, outcome)], self._check)[0]:
+        for batch, outcome in zip(delivery.batches, outcomes, strict=True):
+            [refusal] = self.recommender.accept(training, [batch.done(outcome)])
+            if refusal and (batch.cheater is None or refusal.cause is not Cause.BAD_PROOF):
                 raise refusal
             yield batch
 
     def close_round(self) -> None:
-        self._recommender.close(0, early=True)
-        self._recommender.advance(lambda: 0, self._ask)
+        self.recommender.close(0, early=True)
+        self.recommender.advance(
+            lambda: 0, ask=lambda n, r: self._holders[r.group][n - 1].release(r)
+        )
 
-    def model(self) -> Model[Any] | None:
-        with self._recommender.store.snapshot() as records:
-            return current_model(records)
 
-    def desk(self, device: str, policy: Policy, quota: int | None) -> Desk:
-        grant = None if quota is None else Grant(quota, 1)
-        return Relay(self._recommender.store, policy, device, 0, grant)
+class _TimedHelper(Helper):
+    def __init__(
+        self, servers: LocalServers, workers: Workers, secure_sum: SecureSum, secret: bytes
+    ) -> None:
+        super().__init__(MemoryStore(), secure_sum, secret, 1, workers)
+        self._servers = servers
 
-    def _helper(self, group: int, number: int) -> Helper:
-        if (group, number) not in self._helpers:
-            secret = self._keys[group].secrets[number - 1]
-            self._helpers[group, number] = Helper(
-                MemoryStore(), self.sum, secret, min_cohort=1, workers=self._workers
-            )
-        return self._helpers[group, number]
+    def check(self, check: Check) -> list[Verdict | None]:
+        # Devices report meanwhile, in other threads.
+        with self._timed(lambda: time.thread_time() + self._workers.seconds):
+            return super().check(check)
 
-    def _check(self, check: SealCheck) -> list[bytes | None]:
-        started = time.thread_time() + self._workers.seconds
-        tags = self._helper(0, 1).check(check)
-        spent = time.thread_time() + self._workers.seconds - started
-        self.opener_seconds = (self.opener_seconds or 0) + spent
-        return tags
-
-    def _ask(self, number: int, release: Release) -> bytes:
-        started = self._workers.cpu_time()
-        answer = self._helper(release.group, number).release(release)
-        self.opener_seconds = (self.opener_seconds or 0) + self._workers.cpu_time() - started
-        self.opener_bytes = (self.opener_bytes or 0) + len(RELEASE.encode(release)) + len(answer)
+    def release(self, release: Release) -> bytes:
+        with self._timed(self._workers.cpu_time):
+            answer = super().release(release)
+        moved = len(RELEASE.encode(release)) + len(answer)
+        self._servers.helper_bytes = (self._servers.helper_bytes or 0) + moved
         return answer
+
+    @contextmanager
+    def _timed(self, clock: Callable[[], float]) -> Iterator[None]:
+        started = clock()
+        yield
+        self._servers.helper_seconds = (self._servers.helper_seconds or 0) + clock() - started

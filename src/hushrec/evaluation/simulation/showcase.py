@@ -14,6 +14,7 @@ from hushrec.errors import HushrecError, InputError
 from hushrec.evaluation.simulation.conditions import Conditions
 from hushrec.evaluation.simulation.devices import SimulatedDevices
 from hushrec.evaluation.simulation.over_http import HttpServers, http_servers
+from hushrec.evaluation.simulation.playing import Network
 from hushrec.evaluation.trial import Watcher
 from hushrec.models.learner import Learner
 from hushrec.protocol.recommender.planning import Order
@@ -41,13 +42,11 @@ class Showcase:
     def train(self, watcher: Watcher) -> None:
         servers = self._servers
         servers.begin(self._order, None)
-        plan = servers.training().plan
-        self._others.enter(plan, servers.sum, THREADS)
+        network = Network(servers, self._others, watcher)
         with threadpool_limits(1):
-            while task := servers.task():
+            while servers.training().running:
                 self.device.sync()
-                for _ in servers.deliver(task, self._others.batches(task.round)):
-                    watcher.advance("Training", task.round.turn.step / len(plan.steps))
+                network.sync()
                 try:
                     servers.close_round()
                 except Refusal as refusal:
@@ -73,10 +72,14 @@ def showcase(learner: Learner, ratings: Ratings, seed: int | None) -> Iterator[S
         max_cohort=everyone,
         pace=Pace(everyone, DEFAULT_DEADLINE),
     )
-    with http_servers(ratings, given, order, Watcher()) as servers:
+    with http_servers(
+        ratings, given, order, given.policy(order, ratings.scale), Watcher()
+    ) as servers:
         local = servers.local
         local.operator.set_quota(_QUOTA)
         token = local.operator.issue_tokens(["listener"])["listener"]
         with Device.open(local.root / "listener", local.file, token=token) as device:
             device.import_ratings(ratings.of(ratings.users[chosen]))
-            yield Showcase(servers, order, SimulatedDevices(others, given.budget, 0, seed), device)
+            yield Showcase(
+                servers, order, SimulatedDevices(others, given.budget, THREADS, seed=seed), device
+            )

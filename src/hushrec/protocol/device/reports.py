@@ -1,41 +1,27 @@
-"""The device's role: vet what the recommender asks, then answer whatever happens."""
+"""A device's part in a round: vet what the recommender asks, then answer whatever happens."""
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import msgspec
 import numpy as np
 
 from hushrec.crypto.masks import SECRET_BYTES
 from hushrec.data.catalogue import Catalogue
-from hushrec.data.profiles import Profiles
-from hushrec.data.scale import Scale
+from hushrec.data.profiles import Floats, Profiles
 from hushrec.errors import FormatError
 from hushrec.models.method import State, misfit
-from hushrec.protocol.clipping import Vector, clip, zero_vector
-from hushrec.protocol.ledger import Budget
+from hushrec.protocol.clipping import Vectors, clip
+from hushrec.protocol.deployment import Policy
 from hushrec.protocol.messages import NONCE_BYTES, Report, Ticket
-from hushrec.protocol.plan import DEFAULT_MIN_COHORT, Count, Plan, Round, catalogue_digest
+from hushrec.protocol.plan import Plan, Round
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.sums.base import SecureSum
+from hushrec.protocol.sums.registry import sum_for
 
-
-class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """What a device agrees to. It comes with the app, never from the recommender."""
-
-    scale: Scale | None = None
-    models: tuple[str, ...] = ("factors", "ranking")
-    budget: Budget = Budget()
-    min_cohort: int = DEFAULT_MIN_COHORT
-    allow_exact: bool = False
-    daily_queries: Count = 20
-    """How many peers' neighbour queries a device answers in 24 hours, and how many it may ask."""
-    query_key_bits: int = 3072
-    private_scores: bool = False
-    """item-knn's similarities stay on the recommender, and devices ask it for scores."""
-    quotients: bool = False
-    """The helper closes item-knn's sums, so that the recommender sees no totals."""
+_SMALLEST_IN_STATE = 1e-12
+"""Smaller numbers lead to subnormal ones, on which a processor is slow."""
 
 
 class Credential(msgspec.Struct, frozen=True, gc=False):
@@ -55,8 +41,8 @@ def new_credential(plan: Plan, secure_sum: SecureSum) -> Credential:
     return Credential(secret, secure_sum.seal(plan, secret), group)
 
 
-def vet_plan(plan: Plan, policy: Policy, secure_sum: SecureSum, *, consent: bool) -> None:
-    """Refuse a plan that is weaker than the policy. The ledger checks its cost."""
+def vet_plan(plan: Plan, policy: Policy, pinned: SecureSum, *, consent: bool) -> SecureSum:
+    """The plan's sum, unless the plan is weaker than the policy."""
 
     def refuse(what: str) -> Refusal:
         return Refusal(
@@ -64,10 +50,14 @@ def vet_plan(plan: Plan, policy: Policy, secure_sum: SecureSum, *, consent: bool
             f"the recommender asks for {what}, which the deployment file does not allow",
         )
 
+    secure_sum = sum_for(pinned, plan.model, exact=plan.mu is None)
     if plan.sum != secure_sum.name:
         raise refuse(f"the sum {plan.sum[:40]!r}")
-    pinned = (secure_sum.key_digest, secure_sum.groups, secure_sum.colluders)
-    if (plan.keys, plan.groups, plan.colluders) != pinned:
+    if (plan.keys, plan.groups, plan.colluders) != (
+        pinned.key_digest,
+        pinned.groups,
+        pinned.colluders,
+    ):
         raise Refusal(
             Cause.KEY_CHANGED,
             "the plan names other keys than the deployment file; if they really changed, "
@@ -79,8 +69,6 @@ def vet_plan(plan: Plan, policy: Policy, secure_sum: SecureSum, *, consent: bool
         raise refuse("another rating scale")
     if plan.min_cohort < policy.min_cohort:
         raise refuse(f"cohorts as small as {plan.min_cohort}")
-    if plan.quotients != (policy.quotients and plan.model == "item-knn"):
-        raise refuse("another party to see the totals")
     if plan.mu is None:
         vet_exact(policy, consent=consent)
     expected = plan.learner.steps(plan.figures)
@@ -88,6 +76,7 @@ def vet_plan(plan: Plan, policy: Policy, secure_sum: SecureSum, *, consent: bool
         (s.rows, s.width, s.tail) for s in expected
     ]:
         raise FormatError("the plan's rounds do not fit its model; the app may need an update")
+    return secure_sum
 
 
 def vet_exact(policy: Policy, *, consent: bool) -> None:
@@ -106,47 +95,43 @@ def vet_exact(policy: Policy, *, consent: bool) -> None:
         )
 
 
-@dataclass(frozen=True)
 class Task:
     """A round with its public state, validated before any rating is read."""
 
-    round: Round
-    state: State
-    secure_sum: SecureSum
-
-    def __post_init__(self) -> None:
-        plan = self.round.plan
-        if problem := misfit(self.state, plan.learner.shapes(plan.figures, self.round.turn.step)):
+    def __init__(
+        self, round: Round, state: State, secure_sum: SecureSum, catalogue: Catalogue | None = None
+    ) -> None:
+        plan = round.plan
+        if not plan.key:
+            raise FormatError("the plan has no key of its own; the recommender needs an update")
+        if problem := misfit(state, plan.learner.shapes(plan.figures, round.turn.step)):
             raise FormatError(f"the round's state is malformed: {problem}")
+        self.round, self.secure_sum, self.catalogue = round, secure_sum, catalogue
+        self.state = {name: _flushed(array) if plan.mu else array for name, array in state.items()}
 
-    def check_catalogue(self, catalogue: Catalogue) -> None:
+    def vectors(self, profiles: Profiles, allowances: Floats) -> Vectors:
+        """A vector for each profile, within its allowance in μ². A real device is a batch of one.
+
+        A crafted state can make a failure here depend on the ratings, so a device must hide it.
+        """
         plan = self.round.plan
-        if (catalogue_digest(catalogue), len(catalogue)) != (plan.catalogue, plan.figures.items):
-            raise FormatError("the catalogue is not the one that the plan names")
+        if scale := plan.figures.scale:
+            profiles = replace(profiles, values=scale.clamp(profiles.values))
+        with np.errstate(all="ignore"):
+            terms = plan.learner.terms(plan.figures, self.round.turn.step, self.state, profiles)
+        return clip(terms, self.round, profiles.counts, allowances)
 
-    def reports(self, profiles: Profiles, credentials: Sequence[Credential]) -> Iterator[Report]:
-        """One report for each profile. A real device is a batch of one."""
+    def reports(self, vectors: Vectors, credentials: Sequence[Credential]) -> Iterator[Report]:
         round = self.round
-        for vector, credential in zip(self._vectors(profiles), credentials, strict=True):
-            ticket = Ticket(os.urandom(NONCE_BYTES), credential.seal)
-            hidden = self.secure_sum.hide(
-                round, credential.group, vector, credential.secret, ticket
-            )
-            yield Report(round.plan.digest, round.turn, credential.group, ticket, hidden)
+        for vector, own in zip(vectors, credentials, strict=True):
+            nonce = os.urandom(NONCE_BYTES)
+            hidden = self.secure_sum.hide(round, own.group, vector, own.secret, nonce)
+            yield Report(round.plan.digest, round.turn, own.group, Ticket(nonce, own.seal), hidden)
 
-    def _vectors(self, profiles: Profiles) -> Iterator[Vector]:
-        plan = self.round.plan
-        try:
-            if scale := plan.figures.scale:
-                profiles = replace(profiles, values=scale.clamp(profiles.values))
-            with np.errstate(all="ignore"):
-                step = self.round.turn.step
-                terms = plan.learner.terms(plan.figures, step, self.state, profiles)
-            if len(terms) == len(profiles):
-                return clip(terms, self.round)
-        except Exception:
-            # A crafted state can make a failure depend on the ratings, so silence would leak.
-            pass
-        if len(profiles) == 1:
-            return iter([zero_vector(self.round)])
-        return (next(self._vectors(profiles.take([own]))) for own in range(len(profiles)))
+
+def _flushed(array: np.ndarray) -> np.ndarray:
+    """Also a copy that is aligned in memory, which an array in a message is not."""
+    flushed = np.array(array)
+    if flushed.dtype.kind == "f":
+        flushed[abs(flushed) < _SMALLEST_IN_STATE] = 0
+    return flushed

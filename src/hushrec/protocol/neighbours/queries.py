@@ -6,10 +6,10 @@ import msgspec
 import numpy as np
 
 from hushrec.formats import Format
-from hushrec.protocol.ledger import DAY
+from hushrec.protocol.ledger import DAY, Moment
 from hushrec.protocol.plan import Count
 from hushrec.protocol.refusals import Cause, Refusal
-from hushrec.protocol.store import Records, shelf
+from hushrec.protocol.store import Records, Store, shelf
 
 MAX_QUERY_BYTES = 2**26
 MAX_PEERS = 10_000
@@ -86,7 +86,9 @@ SCORES = Format("query-scores", Scores)
 RESULT = shelf("query-result", Result)
 UNSENT = shelf("query-unsent", bytes)
 ASKING = "query-asking"
-_TIMES = shelf("query-times", list[float])
+_TIMES = shelf(
+    "query-times", list[Moment], {1: (list[float], lambda old: [Moment(t, t) for t in old])}
+)
 
 
 class Desk(Protocol):
@@ -120,13 +122,16 @@ class Desk(Protocol):
         """Asker: item-knn's totals."""
 
 
-def recent_queries(records: Records, whose: str, now: float) -> list[float]:
-    """The times of the last 24 hours' queries. If the clock was set back, later ones count too."""
-    return [time for time in _TIMES.get(records, whose) or [] if time > now - DAY]
+def recent_queries(store: Store, whose: str, now: Moment) -> int:
+    """The queries of the last 24 hours, by both clocks. Call it before `count_query`."""
+    with store.transaction() as records:
+        times = [each.at_most(now) for each in _TIMES.get(records, whose) or []]
+        _TIMES.put(records, recent := [each for each in times if now.since(each) < DAY], whose)
+    return len(recent)
 
 
-def count_query(records: Records, whose: str, limit: int, now: float) -> None:
-    if len(recent := recent_queries(records, whose, now)) >= limit:
+def count_query(records: Records, whose: str, limit: int, now: Moment) -> None:
+    if len(recent := _TIMES.get(records, whose) or []) >= limit:
         raise Refusal(
             Cause.OVER_QUOTA, f"a device's {limit} queries a day are used up; try again tomorrow"
         )

@@ -11,7 +11,9 @@ from hushrec.data.profiles import Floats, Profiles
 from hushrec.errors import FormatError, HushrecError
 from hushrec.limits import check_setting
 from hushrec.models.neighbours.public_part import PublicPart
-from hushrec.protocol.device.reports import Policy, vet_exact
+from hushrec.protocol.deployment import Policy
+from hushrec.protocol.device.reports import vet_exact
+from hushrec.protocol.ledger import Moment
 from hushrec.protocol.neighbours import queries
 from hushrec.protocol.neighbours.item_based import ItemBased
 from hushrec.protocol.neighbours.queries import (
@@ -24,6 +26,7 @@ from hushrec.protocol.neighbours.queries import (
     Query,
     Result,
 )
+from hushrec.protocol.neighbours.rules import query_rules
 from hushrec.protocol.neighbours.user_based import UserBased
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Store, shelf
@@ -47,26 +50,27 @@ _ASKING = shelf(queries.ASKING, _Asking)
 _JOINED = shelf("queries-joined", _Joined)
 
 
-class Member:
-    """One device, holding this `version` of the outline. It must be allowed to take part."""
+class Querying:
+    """One device, holding this `version` of the model. It must be allowed to take part."""
 
     def __init__(
         self,
         store: Store,
         desk: Desk,
         policy: Policy,
-        outline: PublicPart,
+        public_part: PublicPart,
         version: int,
         *,
         consent: bool,
     ) -> None:
         vet_exact(policy, consent=consent)
         self._store, self._desk, self._policy = store, desk, policy
-        self._outline, self._version = outline, version
+        self._rules = query_rules(policy)
+        self._public_part, self._version = public_part, version
 
     def fetch_scores(self, key: PrivateKey, profile: Profiles) -> None:
         """Ask the recommender for item-knn's totals, and keep them."""
-        protocol = ItemBased(self._outline, self._policy.query_key_bits)
+        protocol = ItemBased(self._public_part, self._rules.query_key_bits)
         query = Query(self._version, key.public.to_bytes(), protocol.encrypt(key, profile))
         scores = queries.SCORES.decode(self._desk.scores(queries.QUERY.encode(query)))
         self._keep(protocol.open(key, scores))
@@ -96,12 +100,12 @@ class Member:
             raise
         return Progress(progress.stage, progress.answered, progress.wanted)
 
-    def answer_peers(self, profile: Profiles, now: float) -> int:
+    def answer_peers(self, profile: Profiles, now: Moment) -> int:
         """Answer what waits, as far as the limits allow. Returns the number of answers."""
         offers = queries.OFFERS.decode(self._desk.offers())
         with self._store.transaction() as records:
             joined = _JOINED.all(records)
-            old = [id for id, each in joined.items() if each.time < now - queries.LIFETIME]
+            old = [id for id, each in joined.items() if abs(now.own - each.time) > queries.LIFETIME]
             records.drop(_JOINED.name, old)
             records.drop(UNSENT.name, records.read(UNSENT.name).keys() - map(_place, offers))
         answers = 0
@@ -135,11 +139,10 @@ class Member:
                 self._desk.close(asking.id)
         return progress
 
-    def _compare(self, offer: Offer, profile: Profiles, now: float) -> None:
-        limit = self._policy.daily_queries
-        with self._store.snapshot() as records:
-            if len(queries.recent_queries(records, "", now)) >= limit:
-                return
+    def _compare(self, offer: Offer, profile: Profiles, now: Moment) -> None:
+        limit = self._rules.daily_queries
+        if queries.recent_queries(self._store, "", now) >= limit:
+            return
         protocol, query = self._protocol(), queries.QUERY.decode(self._desk.query(offer.id))
         if query.model != self._version:
             return
@@ -148,7 +151,7 @@ class Member:
         with self._store.transaction() as records:
             if not _JOINED.get(records, offer.id):
                 queries.count_query(records, "", limit, now)
-                _JOINED.put(records, _Joined(now, query.model, query.key), offer.id)
+                _JOINED.put(records, _Joined(now.own, query.model, query.key), offer.id)
                 UNSENT.put(records, sums, _place(offer))
 
     def _vote(self, offer: Offer, ballot: Ballot, profile: Profiles) -> None:
@@ -177,7 +180,7 @@ class Member:
         return True
 
     def _protocol(self) -> UserBased:
-        return UserBased(self._outline, self._policy.query_key_bits)
+        return UserBased(self._public_part, self._rules.query_key_bits)
 
     def _keep(self, totals: Floats) -> None:
         if np.isinf(totals).any():

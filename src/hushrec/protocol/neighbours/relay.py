@@ -12,7 +12,8 @@ from hushrec.data.profiles import Positions
 from hushrec.models.item_knn import ItemKNNModel
 from hushrec.models.neighbours.neighbourhood import NeighbourModel
 from hushrec.models.neighbours.public_part import PublicPart
-from hushrec.protocol.device.reports import Policy
+from hushrec.protocol.deployment import Policy
+from hushrec.protocol.ledger import Moment
 from hushrec.protocol.neighbours import queries
 from hushrec.protocol.neighbours.item_based import ItemBased
 from hushrec.protocol.neighbours.queries import (
@@ -23,11 +24,14 @@ from hushrec.protocol.neighbours.queries import (
     count_query,
     stale_model,
 )
+from hushrec.protocol.neighbours.rules import query_rules
 from hushrec.protocol.neighbours.user_based import UserBased
 from hushrec.protocol.publishing import Grant
+from hushrec.protocol.quota import Shown
 from hushrec.protocol.recommender import versions
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, Shelf, Store, shelf
+from hushrec.protocol.upgrades import ShownV1, shown_from_v1
 
 MAX_OPEN_QUERIES = 1_000
 MAX_OPEN_BYTES = 2**33
@@ -52,17 +56,12 @@ class _Seat(msgspec.Struct):
     ballot: Ballot | None = None
 
 
-class _Scored(msgspec.Struct):
-    until: float
-    items: set[str]
-
-
 _OPEN = shelf("relay-open", _Open)
 _BODIES = shelf("relay-queries", bytes)
 _SEATS = shelf("relay-seats", _Seat)
 _ORDERS = shelf("relay-orders", list[str])
 _TOTALS = shelf("relay-totals", bytes)
-_SCORED = shelf("scored", _Scored)
+_SCORED = shelf("scored", Shown, {1: (ShownV1, shown_from_v1)})
 _REPLY = shelf("relay-replies", bytes).format
 
 
@@ -79,6 +78,7 @@ class Relay:
         withdrawn: Collection[str] = (),
     ) -> None:
         self._store, self._policy, self.device = store, policy, device
+        self._rules, self._moment = query_rules(policy), Moment(now, now)
         self._now, self._grant, self._withdrawn = now, grant, withdrawn
 
     def open(self, id: str, opening: bytes) -> None:
@@ -89,12 +89,13 @@ class Relay:
         with self._store.snapshot() as records:
             protocol = self._protocol(records, query.model)
         protocol.read_profile(query.profile, protocol.read_key(query.key))
+        queries.recent_queries(self._store, self.device, self._moment)
         with self._store.transaction() as records:
             if known := _OPEN.get(records, id):
                 if (known.asker, known.key) != (self.device, query.key):
                     raise Refusal(Cause.ALTERED_RETRY, "another query has this id; ask again")
                 return
-            count_query(records, self.device, self._policy.daily_queries, self._now)
+            count_query(records, self.device, self._rules.daily_queries, self._moment)
             sizes = [len(opening)]
             for other, state in _OPEN.all(records).items():
                 if state.asker == self.device:
@@ -209,11 +210,12 @@ class Relay:
         asked = queries.QUERY.decode(query)
         with self._store.snapshot() as records:
             model = _model(records, asked.model)
-        protocol = ItemBased(PublicPart.of(model), self._policy.query_key_bits)
+        protocol = ItemBased(PublicPart.of(model), self._rules.query_key_bits)
         assert isinstance(model, ItemKNNModel)
         profile = protocol.read_profile(asked.profile, protocol.read_key(asked.key))
+        queries.recent_queries(self._store, self.device, self._moment)
         with self._store.transaction() as records:
-            count_query(records, self.device, self._policy.daily_queries, self._now)
+            count_query(records, self.device, self._rules.daily_queries, self._moment)
             items = self._granted(records, model)
         return queries.SCORES.encode(protocol.score(model, profile, items))
 
@@ -222,21 +224,20 @@ class Relay:
         catalogue, grant = model.catalogue, self._grant
         if grant is None:
             return np.arange(len(catalogue))
-        scored = _SCORED.get(records, self.device)
-        if not scored or scored.until < grant.until:
-            scored = _Scored(grant.until, set())
+        periods = _SCORED.get(records, self.device) or Shown()
+        scored = periods.of(grant)
         order, gone = np.argsort(-model.averages.counts, kind="stable"), set(self._withdrawn)
         ranked = [catalogue[item] for item in order if catalogue[item] not in gone]
         for item in ranked:
-            if len(scored.items) < grant.items:
-                scored.items.add(item)
-        if not (allowed := [item for item in ranked if item in scored.items][: grant.items]):
+            if len(scored) < grant.items:
+                scored.add(item)
+        if not (allowed := [item for item in ranked if item in scored][: grant.items]):
             raise Refusal(Cause.OVER_QUOTA, "the quota allows no more items in this period")
-        _SCORED.put(records, scored, self.device)
+        _SCORED.put(records, periods, self.device)
         return catalogue.positions(allowed)
 
     def _protocol(self, records: Records, version: int) -> UserBased:
-        return UserBased(PublicPart.of(_model(records, version)), self._policy.query_key_bits)
+        return UserBased(PublicPart.of(_model(records, version)), self._rules.query_key_bits)
 
     def _state(self, records: Records, id: str) -> _Open:
         state = _OPEN.get(records, id)
@@ -276,7 +277,7 @@ def _live(records: Records, now: float) -> dict[str, _Open]:
 
 
 def _is_live(state: _Open, model: int | None, now: float) -> bool:
-    return state.model == model and now < state.opened + queries.LIFETIME
+    return state.model == model and abs(now - state.opened) < queries.LIFETIME
 
 
 def _model(records: Records, version: int) -> NeighbourModel[Any]:

@@ -1,186 +1,218 @@
 """How the recommender counts each report exactly once, without keeping any single vector."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from operator import attrgetter
 
 import msgspec
 from xxhash import xxh3_128_digest
 
-from hushrec.errors import FormatError, HushrecError
-from hushrec.protocol.messages import REPORT, Report, SealCheck, Ticket
-from hushrec.protocol.plan import Plan, Round, Turn
+from hushrec.errors import FormatError
+from hushrec.protocol.helper import HelperCalls
+from hushrec.protocol.messages import Check, Report, Ticket
+from hushrec.protocol.plan import Round, Track, Turn
+from hushrec.protocol.recommender.records import Locked
 from hushrec.protocol.recommender.training import Training
 from hushrec.protocol.refusals import Cause, Refusal, round_closed
-from hushrec.protocol.store import Records
+from hushrec.protocol.store import Records, shelf
 from hushrec.protocol.sums.base import Buffer, SecureSum
 
-TOTALS = "totals"
-_TAGS = "tags"
+REJECTIONS = shelf("rejections", int)
+"""By device: how many of its reports failed their proof."""
 
-CheckSeals = Callable[[SealCheck], list[bytes | None]]
-Tags = list[str] | Refusal
-
-
-class Receipt(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """What is kept of a report. The checksum only tells a retry from an altered one."""
-
-    group: int
-    ticket: Ticket
-    checksum: bytes
-
+_FAILED = b"!"
+"""Follows the checksum in the receipt of a report that failed its proof."""
 
 _encode = msgspec.msgpack.encode
-_decode = msgspec.msgpack.Decoder(Receipt).decode
+_decode = msgspec.msgpack.Decoder(tuple[int, Ticket]).decode
 
 
-@dataclass(frozen=True)
-class Bundle:
-    """Reports of one round and group, already added up. They count together or not at all.
+class Bundle(msgspec.Struct, gc=False):
+    """`size` reports of one round and group, already added up. They count together or not at all.
 
-    An upload is a bundle of one. A simulation bundles more, so that cores can share the adding.
+    An upload is a bundle of one. A simulation bundles more, so that cores can share the adding,
+    and lists no reports if the sum hides nothing. A receipt only tells a retry from an altered one.
     """
 
     plan: bytes
     turn: Turn
     group: int
-    receipts: dict[str, Receipt]
-    total: Buffer
+    size: int
+    total: memoryview
+    receipts: dict[str, bytes] = {}
+    tickets: list[Ticket] = []
+    findings: list[bytes] = []
+
+
+Checked = dict[str, Ticket] | Refusal
+"""A bundle's tickets by the tags that tell a copy, or why it cannot count."""
 
 
 def bundle(
-    round: Round, secure_sum: SecureSum, group: int, reports: Iterable[tuple[str, Report]]
+    round: Round,
+    secure_sum: SecureSum,
+    group: int,
+    reports: Iterable[tuple[str, Report]],
+    key: bytes | None,
 ) -> Bundle:
-    """Check and add reports, by device. Only one is held at a time."""
+    """Add reports, by device, and examine them if the verification `key` is given."""
     if group >= secure_sum.groups:
         raise FormatError(f"there is no group {group}")
-    receipts: dict[str, Receipt] = {}
-    expected = (round.plan.digest, round.turn, group)
+    made = Bundle(round.plan.digest, round.turn, group, 0, memoryview(b""))
+    coming = iter(reports)
 
-    def vectors() -> Iterator[Buffer]:
-        for device, report in reports:
-            if (report.plan, report.turn, report.group) != expected:
-                raise FormatError("a report does not belong to the round and step that it names")
-            if device in receipts:
-                raise FormatError("a device's report comes twice")
-            receipts[device] = Receipt(group, report.ticket, xxh3_128_digest(report.vector))
-            yield report.vector
+    def shares() -> Iterator[Buffer]:
+        while few := list(islice(coming, secure_sum.examined_together)):
+            for device, report in few:
+                if (report.plan, report.turn, report.group) != (made.plan, made.turn, group):
+                    raise FormatError("a report does not belong to the round that it names")
+                if device in made.receipts:
+                    raise FormatError("a device's report comes twice")
+                made.receipts[device] = _checksum(report)
+                made.tickets.append(report.ticket)
+                yield secure_sum.share(round, report.vector)
+            if key is not None:
+                made.findings += secure_sum.examine(round, key, [report for _, report in few])
 
-    total = secure_sum.add(round, group, vectors())
-    return Bundle(round.plan.digest, round.turn, group, receipts, total)
+    made.total = memoryview(secure_sum.add(round, group, shares()))
+    made.size = len(made.tickets)
+    return made
 
 
-def uploaded(
-    training: Training | None, secure_sum: SecureSum, device: str, body: bytes
-) -> Bundle | Refusal:
+def checked(
+    round: Round, secure_sum: SecureSum, bundles: Sequence[Bundle], helper: HelperCalls | None
+) -> list[Checked]:
+    """Have the helper check the examined bundles of this round, if the sum calls for that."""
+    if not (secure_sum.sealed and helper and bundles):
+        return [{ticket.nonce.hex(): ticket for ticket in each.tickets} for each in bundles]
+    tickets = [ticket for each in bundles for ticket in each.tickets]
+    findings = [finding for each in bundles for finding in each.findings]
     try:
-        report = REPORT.decode(body)
-        if not training or report.plan != training.plan.digest:
-            return round_closed()
-        round = training.plan.round(report.turn)
-        return bundle(round, secure_sum, report.group, [(device, report)])
-    except HushrecError as error:
-        return Refusal(Cause.MALFORMED, str(error))
-
-
-def tags_of(plan: Plan, bundles: Sequence[Bundle], check_seals: CheckSeals | None) -> list[Tags]:
-    """Name each report, so that a copy is known: the helper refuses a set with one twice."""
-    tickets = [[receipt.ticket for receipt in each.receipts.values()] for each in bundles]
-    if check_seals is None:
-        return [[ticket.nonce.hex() for ticket in own] for own in tickets]
-    try:
-        found = iter(check_seals(SealCheck(plan.digest, [t.seal for own in tickets for t in own])))
+        verdicts = iter(helper.check(Check(round.plan.encoded, round.turn, tickets, findings)))
     except Refusal as refusal:
-        away = Refusal(Cause.UNAVAILABLE, f"the helper cannot check seals: {refusal}")
+        away = Refusal(Cause.UNAVAILABLE, f"the helper cannot check reports: {refusal}")
         return [away] * len(bundles)
 
-    def opened(count: int) -> Tags:
-        tags = [tag.hex() for tag in islice(found, count) if tag]
-        if len(tags) == count:
-            return tags
-        return Refusal(Cause.BAD_SEAL, "the helper cannot open the seal; check the deployment file")
+    def outcome(each: Bundle) -> Checked:
+        own, named = list(islice(verdicts, each.size)), {}
+        for at, verdict in enumerate(own):
+            if verdict is None:
+                break
+            if not secure_sum.accepts(round, each.findings[at], verdict):
+                return _bad_proof()
+            ticket = each.tickets[at]
+            named[verdict.tag.hex()] = Ticket(ticket.nonce, ticket.seal, verdict.voucher)
+        if len(own) < each.size or not all(own):
+            return Refusal(Cause.BAD_SEAL, "the helper cannot open the seal; check the deployment")
+        return named
 
-    return [opened(len(own)) for own in tickets]
+    return list(map(outcome, bundles))
 
 
 def admit(
     records: Records,
     training: Training,
     secure_sum: SecureSum,
+    totals: Locked | None,
     bundles: Sequence[Bundle],
-    tags: Sequence[Tags],
+    outcomes: Sequence[Checked],
 ) -> list[Refusal | None]:
     """Add the bundles that may count to the totals and to `training.cohorts`."""
-    plan = training.plan
-    known = _earlier_receipts(records, bundles)
-    wanted = [tag for own in tags if isinstance(own, list) for tag in own]
-    used_before = records.read(_TAGS, wanted).keys()
-    used = set(used_before)
+    plan, track = training.plan, training.plan.track
+    known = {
+        number: receipts(records, track, number, [d for each in bundles for d in each.receipts])
+        for number in {each.turn.number for each in bundles}
+    }
+    wanted = [tag for own in outcomes if isinstance(own, dict) for tag in own]
+    used = set(records.read(_tickets(track), wanted))
     admitted: list[Bundle] = []
+    new_receipts: dict[str, bytes] = {}
+    new_tickets: dict[str, bytes] = {}
 
-    def verdict(each: Bundle, own: Tags) -> Refusal | None:
+    def verdict(each: Bundle, own: Checked) -> Refusal | None:
         earlier = known[each.turn.number]
         if each.plan == plan.digest and not earlier.keys().isdisjoint(each.receipts):
-            if all(earlier.get(device) == sent for device, sent in each.receipts.items()):
-                return None
-            return Refusal(Cause.ALTERED_RETRY, "this device sent another report in this round")
+            return _retried(each, earlier)
         is_open = (each.plan, each.turn, "open") == (plan.digest, training.turn, training.phase)
-        if not is_open or sum(training.cohorts) + len(each.receipts) > plan.max_cohort:
+        if not is_open or sum(training.cohorts) + each.size > plan.max_cohort:
             return round_closed()
         if isinstance(own, Refusal):
+            if own.cause is Cause.BAD_PROOF:
+                # One try: a second would double a cheater's chance.
+                earlier.update(failed := {d: r + _FAILED for d, r in each.receipts.items()})
+                new_receipts.update(failed)
+                _count_rejections(records, training, failed)
             return own
-        if not used.isdisjoint(own) or len(set(own)) < len(own):
+        if not used.isdisjoint(own) or len(own) < len(each.tickets):
             return Refusal(Cause.REPEATED_REPORT, "this report came from another device too")
         earlier.update(each.receipts)
+        new_receipts.update(each.receipts)
         used.update(own)
+        new_tickets.update({tag: _encode((each.group, ticket)) for tag, ticket in own.items()})
         admitted.append(each)
-        training.cohorts[each.group] += len(each.receipts)
+        training.cohorts[each.group] += each.size
         return None
 
-    verdicts = [verdict(each, own) for each, own in zip(bundles, tags, strict=True)]
-    records.write(_TAGS, dict.fromkeys(used - used_before, b""))
-    _record(records, training.round, secure_sum, admitted)
+    verdicts = [verdict(each, own) for each, own in zip(bundles, outcomes, strict=True)]
+    records.write(_receipts(track, training.turn.number), new_receipts)
+    for group in {each.group for each in admitted}:
+        assert totals, "an open round has a key"
+        parts: list[Buffer] = [each.total for each in admitted if each.group == group]
+        parts += totals.read(records, [group]).values()
+        totals.write(records, group, secure_sum.add(training.round, group, parts))
+    records.write(_tickets(track), new_tickets)
     return verdicts
 
 
-def tickets(records: Records, number: int, group: int) -> list[Ticket]:
+def receipts(records: Records, track: Track, number: int, devices: list[str]) -> dict[str, bytes]:
+    """Of those devices that have used their turn in this round."""
+    return records.read(_receipts(track, number), devices)
+
+
+def tickets(records: Records, track: Track, group: int) -> list[Ticket]:
     """Sorted by their random nonces, so that the order does not say who is who."""
-    receipts = map(_decode, records.read(_receipts(number)).values())
-    return sorted((r.ticket for r in receipts if r.group == group), key=attrgetter("nonce"))
+    stored = map(_decode, records.read(_tickets(track)).values())
+    return sorted((ticket for own, ticket in stored if own == group), key=attrgetter("nonce"))
 
 
-def clear_totals(records: Records) -> None:
-    records.drop(TOTALS)
-    records.drop(_TAGS)
+def clear_tickets(records: Records, track: Track) -> None:
+    records.drop(_tickets(track))
 
 
 def clear_receipts(records: Records, training: Training) -> None:
     """Receipts outlive their round, so that a late retry still learns that it counted."""
     for number in range(training.turn.number + 1):
-        records.drop(_receipts(number))
+        records.drop(_receipts(training.plan.track, number))
 
 
-def _receipts(number: int) -> str:
-    """Receipts are many and small, so the shelf's name carries their format's version."""
-    return f"receipts-v1/{number}"
+def _checksum(report: Report) -> bytes:
+    return xxh3_128_digest(_encode((report.group, report.ticket, xxh3_128_digest(report.vector))))
 
 
-def _earlier_receipts(records: Records, bundles: Sequence[Bundle]) -> dict[int, dict[str, Receipt]]:
-    devices = defaultdict[int, list[str]](list)
-    for each in bundles:
-        devices[each.turn.number] += each.receipts
-    return {
-        number: {key: _decode(r) for key, r in records.read(_receipts(number), keys).items()}
-        for number, keys in devices.items()
-    }
+def _retried(each: Bundle, earlier: dict[str, bytes]) -> Refusal | None:
+    if all(earlier.get(device) == sent for device, sent in each.receipts.items()):
+        return None
+    if all(earlier.get(device) == sent + _FAILED for device, sent in each.receipts.items()):
+        return _bad_proof()
+    return Refusal(Cause.ALTERED_RETRY, "this device sent another report in this round")
 
 
-def _record(records: Records, round: Round, secure_sum: SecureSum, bundles: list[Bundle]) -> None:
-    receipts = {device: _encode(r) for each in bundles for device, r in each.receipts.items()}
-    records.write(_receipts(round.number), receipts)
-    for group in {each.group for each in bundles}:
-        parts: list[Buffer] = [*records.read(TOTALS, [str(group)]).values()]
-        parts += [each.total for each in bundles if each.group == group]
-        records.write(TOTALS, {str(group): bytes(secure_sum.add(round, group, parts))})
+def _count_rejections(records: Records, training: Training, devices: Iterable[str]) -> None:
+    for device in devices:
+        training.rejected += 1
+        REJECTIONS.put(records, (REJECTIONS.get(records, device) or 0) + 1, device)
+
+
+def _bad_proof() -> Refusal:
+    return Refusal(
+        Cause.BAD_PROOF, "the report's proof failed, which uses up this device's turn in the round"
+    )
+
+
+def _receipts(track: Track, number: int) -> str:
+    """Receipts and tickets are many and small, so the shelf's name carries their version."""
+    return f"receipts-v2/{track}/{number}"
+
+
+def _tickets(track: Track) -> str:
+    return f"tickets-v2/{track}"

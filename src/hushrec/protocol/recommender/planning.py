@@ -2,6 +2,7 @@
 
 import math
 import os
+from itertools import starmap
 from typing import Any
 
 import msgspec
@@ -15,18 +16,23 @@ from hushrec.models.drivers import prepare
 from hushrec.models.method import Figures, settings_of
 from hushrec.models.model import Model
 from hushrec.models.registry import learner_named
+from hushrec.models.sums import Step
 from hushrec.protocol.plan import (
     MAX_COHORT,
     MAX_ITEMS,
     MAX_SIGMA,
+    NOISY_LIMIT,
+    NOISY_PRECISION,
     Plan,
     Round,
+    Track,
     Turn,
     catalogue_digest,
     read_plan,
 )
 from hushrec.protocol.recommender.training import Pace
 from hushrec.protocol.sums.base import SecureSum
+from hushrec.protocol.sums.registry import sum_for
 
 _SPARE_BITS = 3
 
@@ -44,16 +50,18 @@ class Order(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     pace: Pace
     warm: bool = False
     seed: int | None = None
-    quotients: bool = False
+    track: Track = "training"
 
 
 def draw_plan(
     order: Order,
     catalogue: Catalogue,
     scale: Scale | None,
-    secure_sum: SecureSum,
+    pinned: SecureSum,
     earlier: Model[Any] | None = None,
 ) -> Plan:
+    """A draft, which gets its key when the training begins."""
+    secure_sum = sum_for(pinned, order.model, exact=order.mu is None)
     learner, mu, devices = learner_named(order.model, order.settings), order.mu, order.devices
     check_setting("the number of devices", devices, 1, MAX_COHORT)
     check_setting("the number of items", len(catalogue), 1, MAX_ITEMS)
@@ -87,19 +95,34 @@ def draw_plan(
         joins=order.joins,
         min_cohort=order.min_cohort,
         max_cohort=order.max_cohort,
-        quotients=order.quotients,
+        track=order.track,
     )
-    return read_plan(_narrowed(plan, secure_sum.widest_sum).encoded)
+    return read_plan(
+        (_on_noisy_grid(plan) if mu else _narrowed(plan, secure_sum.widest_sum)).encoded
+    )
+
+
+def _on_noisy_grid(plan: Plan) -> Plan:
+    """The finest grid that every sum can take."""
+
+    def fitted(number: int, step: Step) -> Step:
+        for precision in range(NOISY_PRECISION, 0, -1):
+            step = replace(step, precision=precision)
+            round = Round(replace(plan, steps=(step,) * (number + 1)), Turn(number, number))
+            if round.limit <= NOISY_LIMIT and round.sigma <= MAX_SIGMA:
+                break
+        return step
+
+    return replace(plan, steps=tuple(starmap(fitted, enumerate(plan.steps))))
 
 
 def _narrowed(plan: Plan, widest_sum: int) -> Plan:
-    """Coarsen each grid a little where that fits 32 bits, and as far as noise or the sum demand."""
+    """Coarsen each exact grid a little where that fits 32 bits, and as far as the sum demands."""
     steps = []
     for number, step in enumerate(plan.steps):
         round = Round(plan, Turn(number, number))
         to_fit = max(0, (round.limit + _SPARE_BITS).bit_length() - 31)
-        for_noise = int(round.sigma / MAX_SIGMA).bit_length()
-        dropped = max(for_noise, to_fit if to_fit <= _SPARE_BITS else 0)
+        dropped = to_fit if to_fit <= _SPARE_BITS else 0
         too_wide = round.limit.bit_length() - widest_sum.bit_length() + 1
         if too_wide <= step.precision - (step.least_precision or step.precision):
             dropped = max(dropped, too_wide)

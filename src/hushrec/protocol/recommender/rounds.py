@@ -1,319 +1,229 @@
-"""The recommender's role: take reports, have their total opened, and update the model.
+"""The recommender's role in a round: take reports, have their total opened, and update the state.
 
-A round is `accept`ed, `close`d, `pose`d to the openers, `answered` and `finish`ed. Each of these
-is one transaction and can be repeated, so a crash between any two loses nothing.
+A round is `accept`ed, `close`d, `pose`d to the holders of the key, `answered` and `finish`ed. Each
+of these is one transaction and can be repeated, so a crash between any two loses nothing.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
-
-import msgspec
-import numpy as np
 
 from hushrec.crypto.noise import rounded_gaussian
-from hushrec.data.catalogue import Catalogue
 from hushrec.errors import HushrecError
-from hushrec.models.method import State, as_arrays
-from hushrec.models.model import Model
-from hushrec.models.sums import NoisySum
-from hushrec.protocol.ledger import Account, Ledger
-from hushrec.protocol.messages import Release
-from hushrec.protocol.neighbours import quotients
-from hushrec.protocol.plan import Plan, Round, Turn, read_plan
-from hushrec.protocol.recommender import intake, versions
-from hushrec.protocol.recommender.intake import TOTALS, Bundle, CheckSeals
-from hushrec.protocol.recommender.training import Pace, Training
+from hushrec.protocol.messages import REPORT, Release, Report
+from hushrec.protocol.plan import Track, read_plan
+from hushrec.protocol.recommender import intake, opening
+from hushrec.protocol.recommender.intake import Bundle, Checked
+from hushrec.protocol.recommender.opening import OPENING, Opening, Spoiled
+from hushrec.protocol.recommender.records import STATE, TRAINING
+from hushrec.protocol.recommender.training import Training
+from hushrec.protocol.recommender.trainings import OPENINGS, TOTALS, Trainings
 from hushrec.protocol.refusals import Cause, Refusal, round_closed
-from hushrec.protocol.store import Records, Store, shelf
-from hushrec.protocol.sums.base import SecureSum
+from hushrec.protocol.store import Records
+from hushrec.protocol.sums.base import Closed
 
-AskOpener = Callable[[int, Release], bytes]
-"""Send a release to the opener with this number, in the release's group."""
+Ask = Callable[[int, Release], bytes]
+"""Send a release to the key holder with this number, in the release's group."""
 
-
-class _Spoiled(Exception):
-    """A round's sum cannot be used."""
+_Upload = tuple[int, Bundle, Report]
 
 
-class _Opening(msgspec.Struct):
-    """One group's closed total. The noise is stored first, so that a restart draws no other."""
-
-    release: Release
-    kept: bytes
-    noise: np.ndarray
-    answers: dict[int, bytes] = {}
-    refusals: dict[int, str] = {}
-
-
-TRAINING = shelf("training", Training)
-STATE = shelf("state", State)
-PLANNED_CATALOGUE = shelf("planned-catalogue", bytes)
-_OPENINGS = shelf("openings", _Opening)
-_SPENDING = shelf("spending", Ledger)
-
-
-class Recommender:
-    def __init__(self, store: Store, secure_sum: SecureSum) -> None:
-        self.store = store
-        self.sum = secure_sum
-
-    def training(self) -> Training | None:
-        """The running training, or else the last one."""
-        with self.store.snapshot() as records:
-            return TRAINING.get(records)
-
-    def begin(
-        self,
-        plan: Plan,
-        catalogue: Catalogue,
-        pace: Pace,
-        now: float,
-        *,
-        seed: int | None = None,
-        earlier: Model[Any] | None = None,
-    ) -> None:
-        """Open the first round. `seed` fixes the initial factors and nothing else."""
-        state = plan.learner.start(plan.figures, catalogue, np.random.default_rng(seed), earlier)
-        with self.store.transaction() as records:
-            if last := TRAINING.get(records):
-                if last.running:
-                    raise Refusal(Cause.CONFLICT, "a training is running; wait, or cancel it")
-                intake.clear_receipts(records, last)
-            cohorts = [0] * plan.groups
-            training = Training(encoded_plan=plan.encoded, pace=pace, since=now, cohorts=cohorts)
-            TRAINING.put(records, training)
-            STATE.put(records, as_arrays(state))
-            PLANNED_CATALOGUE.put(records, catalogue.to_bytes())
-
-    def cancel(self, now: float) -> None:
-        with self.store.transaction() as records:
-            training = TRAINING.get(records)
-            if not (training and training.running):
-                raise Refusal(Cause.CONFLICT, "no training is running")
-            training.end(now, failure="it was cancelled")
-            _save_between_rounds(records, training, {})
-
-    def open_round(self) -> tuple[Round, State] | None:
-        """The open round, with the part of the state that devices need."""
-        with self.store.snapshot() as records:
-            training = TRAINING.get(records)
-            if not training or training.phase != "open":
-                return None
-            plan, state = training.plan, STATE.need(records)
-        shared = plan.learner.shapes(plan.figures, training.turn.step)
-        return training.round, {name: state[name] for name in shared}
-
-    def receive(
-        self, uploads: Sequence[tuple[str, bytes]], check_seals: CheckSeals
-    ) -> list[Refusal | None]:
+class Recommender(Trainings):
+    def receive(self, uploads: Sequence[tuple[str, bytes]]) -> list[Refusal | None]:
         """Like `accept`, for untrusted bytes by device."""
-        training = self.training()
-        read = [intake.uploaded(training, self.sum, device, body) for device, body in uploads]
-        verdicts = iter(self.accept([b for b in read if isinstance(b, Bundle)], check_seals))
-        return [each if isinstance(each, Refusal) else next(verdicts) for each in read]
-
-    def accept(self, bundles: Sequence[Bundle], check_seals: CheckSeals) -> list[Refusal | None]:
-        """For each bundle, None if it now counts exactly once, or else why it does not."""
-        training = self.training()
-        if not (training and bundles):
-            return [round_closed()] * len(bundles)
-        # The helper is asked outside the transaction, which a slow answer must not hold up.
-        tags = intake.tags_of(training.plan, bundles, check_seals if self.sum.sealed else None)
-        with self.store.transaction() as records:
-            training = TRAINING.need(records)
-            verdicts = intake.admit(records, training, self.sum, bundles, tags)
-            TRAINING.put(records, training)
+        plans = {each.plan.digest: each for each in self.trainings().values()}
+        verdicts: list[Refusal | None] = [round_closed()] * len(uploads)
+        read = defaultdict[bytes, list[_Upload]](list)
+        for at, (device, body) in enumerate(uploads):
+            try:
+                report = REPORT.decode(body)
+                if training := plans.get(report.plan):
+                    round, own = training.plan.round(report.turn), self.sum_of(training.plan)
+                    added = intake.bundle(round, own, report.group, [(device, report)], None)
+                    read[report.plan].append((at, added, report))
+            except HushrecError as error:
+                verdicts[at] = Refusal(Cause.MALFORMED, str(error))
+        for plan, some in read.items():
+            for (at, *_), verdict in zip(some, self._take(plans[plan], some), strict=True):
+                verdicts[at] = verdict
         return verdicts
 
-    def close(self, now: float, *, early: bool = False) -> None:
+    def accept(self, training: Training, bundles: Sequence[Bundle]) -> list[Refusal | None]:
+        """For each examined bundle, None if it now counts exactly once, or else why it does not."""
+        own = self.sum_of(training.plan)
+        return self._admit(
+            training, bundles, intake.checked(training.round, own, bundles, self.helper)
+        )
+
+    def close(self, now: float, track: Track = "training", *, early: bool = False) -> None:
         """Close the open round if it is due. `early` skips the deadline, never the minimum."""
         with self.store.transaction() as records:
-            training = TRAINING.get(records)
+            training = TRAINING.get(records, track)
             if not training or training.phase != "open":
                 return
             why = training.waiting(training.since + training.pace.seconds if early else now)
             if not why:
                 training.phase = "closing"
-                TRAINING.put(records, training)
+                TRAINING.put(records, training, track)
             elif training.exhausted(math.inf if early else now):
                 training.end(now)
-                _save_between_rounds(records, training, STATE.need(records))
+                self.save_between_rounds(records, training, STATE.need(records, track))
             elif early:
                 raise Refusal(Cause.COHORT_SIZE, why)
+        self.tidy()
 
-    def pose(self) -> None:
+    def pose(self, track: Track = "training") -> None:
         """Draw the noise and the questions for a closed round, unless that is done."""
+        if not ((training := self.training(track)) and training.closing):
+            return
+        round, plan = training.round, training.plan
+        shelf, own = self.locked(OPENINGS, plan), self.sum_of(plan)
         with self.store.snapshot() as records:
-            training = TRAINING.get(records)
-            if not (training and training.closing) or records.read(_OPENINGS.name):
+            if not _is_closing(records, training) or records.read(shelf.name):
                 return
-            round, totals = training.round, records.read(TOTALS)
-            tickets = {key: intake.tickets(records, round.number, int(key)) for key in totals}
-            state = STATE.need(records) if round.plan.quotients else None
+            totals, state = self.locked(TOTALS, plan).read(records), STATE.need(records, track)
+            tickets = {group: intake.tickets(records, track, group) for group in totals}
         # Blinding a long vector is slow, and must not hold up other transactions.
         openings = {}
-        for key, total in totals.items():
-            question, kept = self.sum.ask(round, int(key), total)
-            if state is not None:
-                question = quotients.question(question, state)
-            release = Release(round.plan.encoded, round.turn, int(key), tickets[key], question)
+        for group, total in totals.items():
+            question, kept = own.ask(round, group, total, state)
+            cohort = training.cohorts[group]
+            release = Release(plan.encoded, round.turn, group, cohort, tickets[group], question)
             noise = rounded_gaussian(round.server_sigma, round.step.length)
-            openings[key] = _OPENINGS.format.encode(_Opening(release, kept, noise))
+            openings[group] = OPENING.encode(Opening(release, Closed(group, total, kept, noise)))
         with self.store.transaction() as records:
-            if _is_closing(records, round.plan.encoded, round.turn) and not records.read(
-                _OPENINGS.name
-            ):
-                records.write(_OPENINGS.name, openings)
+            if _is_closing(records, training) and not records.read(shelf.name):
+                for group, encoded in openings.items():
+                    shelf.write(records, group, encoded)
 
-    def questions(self) -> list[tuple[Release, list[int], int]]:
+    def questions(self, track: Track = "training") -> list[tuple[Release, list[int], int]]:
         """For each total still closed: the release, who may yet answer, and how many must."""
-        with self.store.snapshot() as records:
-            openings = _OPENINGS.all(records).values()
-        everyone = range(1, self.sum.openers + 1)
+        if not ((training := self.training(track)) and training.closing):
+            return []
+        everyone = range(1, self.sum.holders + 1)
         return [
             (
                 each.release,
                 [n for n in everyone if n not in each.answers and n not in each.refusals],
                 self.sum.needed - len(each.answers),
             )
-            for each in openings
+            for each in self._openings(training)
             if len(each.answers) < self.sum.needed
         ]
 
-    def answered(self, release: Release, opener: int, answer: bytes | Refusal) -> bool:
-        """Store an opener's answer or refusal. True if it helps to open the total."""
+    def answered(self, release: Release, holder: int, answer: bytes | Refusal) -> bool:
+        """Store a holder's answer or refusal. True if it helps to open the total."""
         round = read_plan(release.plan).round(release.turn)
+        plan, group = round.plan, release.group
         if isinstance(answer, bytes):
             try:
-                self.sum.verify(round, release, opener, answer)
+                self.sum_of(plan).verify(round, release, holder, answer)
             except HushrecError as error:
                 answer = Refusal(Cause.MALFORMED, f"its answer is wrong ({error})")
+        shelf = self.locked(OPENINGS, plan)
         with self.store.transaction() as records:
-            opening = _OPENINGS.get(records, str(release.group))
-            if not (opening and opening.release == release):
+            training = TRAINING.need(records, plan.track)
+            stored = shelf.read(records, [group]) if training.plan.key == plan.key else {}
+            if not stored or (waiting := OPENING.decode(stored[group])).release != release:
                 return False
             if isinstance(answer, bytes):
-                opening.answers.setdefault(opener, answer)
+                waiting.answers.setdefault(holder, answer)
             else:
-                training = TRAINING.need(records)
-                training.trouble = f"{self.sum.opener_name(release.group, opener)}: {answer}"
-                TRAINING.put(records, training)
+                training.trouble = f"{self.sum.holder_name(group, holder)}: {answer}"
+                TRAINING.put(records, training, plan.track)
                 if answer.passing or answer.cause is Cause.UNAUTHORISED:
                     return False
-                opening.refusals[opener] = training.trouble
-            _OPENINGS.put(records, opening, str(release.group))
+                waiting.refusals[holder] = training.trouble
+            shelf.write(records, group, OPENING.encode(waiting))
         return isinstance(answer, bytes)
 
-    def finish(self, now: float) -> None:
-        """Once the openers have answered, update the state and go on."""
+    def finish(self, now: float, track: Track = "training") -> None:
+        """Once the holders have answered, update the state and go on."""
+        if not ((closed := self.training(track)) and closed.closing):
+            return
+        plan, openings = closed.plan, self._openings(closed)
         with self.store.snapshot() as records:
-            training = TRAINING.get(records)
-            if not (training and training.closing):
-                return
-            state, totals = STATE.need(records), records.read(TOTALS)
-            openings = _OPENINGS.all(records)
-        plan, closed = training.plan, training.turn
+            state = STATE.need(records, track)
+        discarded = None
         try:
-            if not (openings and self._all_answered(openings)):
+            if not (openings and opening.all_answered(self.sum, openings)):
                 return
-            if plan.quotients:
-                state = _closed_by_helper(training.round, openings["0"].answers[1])
-            else:
-                total = self._opened(training.round, totals, openings)
-                state = _updated(training.round, state, total)
-            training.move_on(now, None, plan.learner.converged(state))
-        except _Spoiled as error:
-            training.move_on(now, str(error))
+            state = opening.next_state(closed.round, self.sum_of(plan), state, openings)
+        except Spoiled as error:
+            discarded = str(error)
         with self.store.transaction() as records:
             # Another process may have finished this round in the meantime.
-            if _is_closing(records, plan.encoded, closed):
-                _save_between_rounds(records, training, state)
+            if not _is_closing(records, closed):
+                return
+            training = TRAINING.need(records, track)
+            training.move_on(now, discarded, not discarded and plan.learner.converged(state))
+            self.save_between_rounds(records, training, state)
+        self.witness(training)
+        self.tidy()
 
-    def advance(self, now: Callable[[], float], ask: AskOpener | None) -> None:
-        """Do all that is due. Without `ask`, the openers come for their questions themselves."""
-        self.close(now())
-        self.pose()
-        for release, openers, missing in self.questions():
-            for opener in openers:
-                if not (missing and ask):
-                    break
+    def advance(
+        self, now: Callable[[], float], track: Track = "training", ask: Ask | None = None
+    ) -> None:
+        """Do all that is due. Without `ask`, key holders come for their questions themselves."""
+        self.close(now(), track)
+        self.pose(track)
+        for release, holders, missing in self.questions(track):
+            for holder in holders:
                 answer: bytes | Refusal
                 try:
-                    answer = ask(opener, release)
+                    if missing and ask:
+                        answer = ask(holder, release)
+                    elif missing and self.helper:
+                        answer = self.helper.release(release)
+                    else:
+                        break
                 except Refusal as refusal:
                     answer = refusal
-                missing -= self.answered(release, opener, answer)
-        self.finish(now())
+                missing -= self.answered(release, holder, answer)
+        self.finish(now(), track)
 
-    def _all_answered(self, openings: dict[str, _Opening]) -> bool:
-        for each in openings.values():
-            if self.sum.openers - len(each.refusals) < self.sum.needed:
-                raise _Spoiled("; ".join(each.refusals.values()))
-        return all(len(each.answers) >= self.sum.needed for each in openings.values())
+    def _take(self, training: Training, uploads: list[_Upload]) -> list[Refusal | None]:
+        """Only a device's first report in the open round is examined."""
+        plan, turn, bundles = training.plan, training.turn, [each for _, each, _ in uploads]
+        first: dict[str, int] = {}
+        for at, each in enumerate(bundles):
+            if (each.turn, training.phase) == (turn, "open"):
+                first.setdefault(next(iter(each.receipts)), at)
+        with self.store.snapshot() as records:
+            known = intake.receipts(records, plan.track, turn.number, list(first))
+        fresh = [at for device, at in first.items() if device not in known]
+        # What is not examined gets its verdict from a receipt, unless the round moves on meanwhile.
+        outcomes: list[Checked] = [Refusal(Cause.UNAVAILABLE, "send it again")] * len(bundles)
+        if fresh:
+            own, key = self.sum_of(plan), self.verification_key(plan)
+            findings = own.examine(training.round, key, [uploads[at][2] for at in fresh])
+            for at, finding in zip(fresh, findings, strict=True):
+                bundles[at].findings = [finding]
+            # The helper is asked outside the transaction, which a slow answer must not hold up.
+            told = intake.checked(training.round, own, [bundles[at] for at in fresh], self.helper)
+            for at, outcome in zip(fresh, told, strict=True):
+                outcomes[at] = outcome
+        return self._admit(training, bundles, outcomes)
 
-    def _opened(
-        self, round: Round, totals: dict[str, bytes], openings: dict[str, _Opening]
-    ) -> NoisySum:
-        """The noisy sum of all groups."""
-        whole, cohort = np.zeros(round.step.length), 0
-        for key, each in openings.items():
-            try:
-                opened = self.sum.open(round, int(key), totals[key], each.kept, each.answers)
-            except HushrecError as error:
-                raise _Spoiled(str(error)) from None
-            # The noise goes in before the words wrap. Otherwise a helper could shift a value to
-            # the edge, where one grid step flips its sign whatever the noise.
-            whole += (opened + each.noise).astype(f"i{round.word.itemsize}")
-            cohort += len(each.release.tickets)
-        if np.linalg.norm(whole) > round.largest_norm(cohort):
-            raise _Spoiled("the sum is larger than honest devices can make it")
-        return NoisySum.of(round.step, whole * round.grid, cohort, round.noise(cohort) * round.grid)
+    def _admit(
+        self, before: Training, bundles: Sequence[Bundle], outcomes: Sequence[Checked]
+    ) -> list[Refusal | None]:
+        plan = before.plan
+        passed = any(isinstance(each, dict) for each in outcomes)
+        totals = self.locked(TOTALS, plan) if passed else None
+        with self.store.transaction() as records:
+            training = TRAINING.need(records, plan.track)
+            verdicts = intake.admit(records, training, self.sum_of(plan), totals, bundles, outcomes)
+            TRAINING.put(records, training, plan.track)
+        return verdicts
 
-
-def _closed_by_helper(round: Round, answer: bytes) -> State:
-    try:
-        return quotients.next_state(round, answer)
-    except HushrecError as error:
-        raise _Spoiled(str(error)) from None
-
-
-def _updated(round: Round, state: State, total: NoisySum) -> State:
-    """A skewed sum can pass the norm check and still break the arithmetic."""
-    plan = round.plan
-    try:
-        with np.errstate(all="ignore"):
-            updated = plan.learner.update(plan.figures, round.turn.step, dict(state), total)
-    except (np.linalg.LinAlgError, ArithmeticError):
-        raise _Spoiled("the sum gives no solvable update") from None
-    if not all(np.isfinite(array).all() for array in updated.values()):
-        raise _Spoiled("the sum gives an update that is not finite")
-    return updated
+    def _openings(self, closed: Training) -> list[Opening]:
+        shelf = self.locked(OPENINGS, closed.plan)
+        with self.store.snapshot() as records:
+            stored = shelf.read(records) if _is_closing(records, closed) else {}
+        return [OPENING.decode(each) for each in stored.values()]
 
 
-def _is_closing(records: Records, plan: bytes, turn: Turn) -> bool:
-    training = TRAINING.need(records)
-    return training.closing and (training.encoded_plan, training.turn) == (plan, turn)
-
-
-def _save_between_rounds(records: Records, training: Training, state: State) -> None:
-    """Drop the totals with the noise, without which the helper's answer is useless."""
-    intake.clear_totals(records)
-    records.drop(_OPENINGS.name)
-    TRAINING.put(records, training)
-    STATE.put(records, as_arrays(state))
-    if training.running:
-        return
-    plan, spent = training.plan, spending(records)
-    spent.accounts[plan.digest] = Account(cost=training.cost, time=training.since)
-    _SPENDING.put(records, spent)
-    if training.phase == "finished":
-        catalogue = Catalogue.from_bytes(PLANNED_CATALOGUE.need(records))
-        parameters = plan.learner.parameters(plan.figures, state)
-        model = plan.learner.model(plan.figures, catalogue, parameters)
-        versions.publish(records, model, training.cost if plan.mu else None, training.since)
-
-
-def spending(records: Records) -> Ledger:
-    """The ledger of a device that joined every training that has ended, however it ended."""
-    return _SPENDING.get(records) or Ledger()
+def _is_closing(records: Records, closed: Training) -> bool:
+    now = TRAINING.need(records, closed.plan.track)
+    return now.closing and (now.encoded_plan, now.turn) == (closed.encoded_plan, closed.turn)

@@ -10,6 +10,7 @@ from hushrec.protocol.plan import Plan, Round, Turn, read_plan
 
 Phase = Literal["open", "closing", "finished", "failed"]
 
+_LOST = "it was lost in a restore"
 _SMALLEST_PERCENT = 25
 _PATIENT_DEADLINES = 3
 _PATIENT_SECONDS = 3_600
@@ -38,6 +39,8 @@ class Training(msgspec.Struct, kw_only=True):
     """When the round opened, or the training ended."""
     cohorts: list[int]
     history: list[PastRound] = []
+    rejected: int = 0
+    """The reports that failed their proof."""
     trouble: str = ""
     """Why a closed round has not been opened yet, or why the training failed."""
 
@@ -93,8 +96,21 @@ class Training(msgspec.Struct, kw_only=True):
     def move_on(self, now: float, discarded: str | None, converged: bool = False) -> None:
         """Open the next round, or end the training."""
         self.history.append(PastRound(self.turn, sum(self.cohorts), discarded))
+        self._go_on(now, self.turn.step + (discarded is None), discarded, converged)
+
+    def skip(self, lost: list[Turn], now: float) -> None:
+        """Go on after rounds that were released and then forgotten, and the one that followed."""
+        step, last = self.turn.step, lost[-1]
+        following = Turn(
+            last.number + 1, min(last.step + 1, len(self.plan.steps) - 1), last.percent
+        )
+        turns = [*lost, following] if following.number < self.plan.max_rounds else lost
+        self.history += [PastRound(turn, 0, _LOST) for turn in turns]
+        self.turn = Turn(turns[-1].number, step, last.percent)
+        self._go_on(now, step, _LOST)
+
+    def _go_on(self, now: float, done: int, discarded: str | None, converged: bool = False) -> None:
         self.since, self.trouble, self.cohorts = now, "", [0] * len(self.cohorts)
-        done = self.turn.step + (discarded is None)
         if not converged and (turn := self._next_turn(done, discarded is not None)):
             self.phase, self.turn = "open", turn
         elif converged or done > len(self.plan.steps) / 2:

@@ -13,9 +13,11 @@ import numpy as np
 from hushrec.cores import THREADS, Workers
 from hushrec.crypto.noise import rounded_gaussian
 from hushrec.limits import check_setting
+from hushrec.models.method import State
 from hushrec.protocol.clipping import Integers, Vector
-from hushrec.protocol.messages import Release, SealCheck, Ticket
+from hushrec.protocol.messages import Check, Release, Report, Verdict
 from hushrec.protocol.plan import Plan, Round
+from hushrec.protocol.plan_keys import PlanSecret
 
 Buffer = bytes | memoryview
 
@@ -36,29 +38,44 @@ class Sharing(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class DealtKey:
-    """One group's public key, and the secret key of each of its openers, in order."""
+    """One group's public key, and the secret key of each of its holders, in order."""
 
     public: bytes
     secrets: list[bytes] = field(repr=False)
 
 
+class Closed(msgspec.Struct, frozen=True):
+    """What the recommender holds of one group's sum while it waits for the answers."""
+
+    group: int
+    total: bytes
+    kept: bytes
+    """From `ask`."""
+    noise: np.ndarray
+    """Its own."""
+
+
 class SecureSum(ABC):
     """The public side, with one key for each group of devices.
 
-    The *openers* of a group, numbered from 1, hold its secret key: the helper alone, or key
-    holders of whom `colluders + 1` must answer.
+    A group's secret key is with the helper, which counts as its one holder, or is shared among
+    key holders, numbered from 1, of whom `colluders + 1` must answer.
     """
 
     name: ClassVar[str]
+    key_kind: ClassVar[str]
+    """Sums of one kind take the same keys, so a deployment can move between them."""
     hides: ClassVar[bool] = True
     sealed: ClassVar[bool] = False
-    """Whether reports carry a seal, which the helper must check."""
+    """Whether reports carry a seal, and the helper must check each before it counts."""
     shared: ClassVar[bool] = False
     """Whether key holders take the helper's place."""
+    examined_together: ClassVar[int] = 1
+    """How many reports are worth holding for one call of `examine`."""
     opening_work: ClassVar[float] = 1
-    """About how many reports could be made in the time that one opener's answer takes."""
+    """About how many reports could be made in the time that one answer takes."""
     widest_sum: ClassVar[int] = 2**62
-    openers = 1
+    holders = 1
     colluders: int | None = None
 
     def __init__(self, public_keys: Sequence[bytes]) -> None:
@@ -82,8 +99,12 @@ class SecureSum(ABC):
     def key_digest(self) -> bytes:
         return hashlib.sha256(msgspec.msgpack.encode(self.public_keys)).digest()
 
-    def opener_name(self, group: int, number: int) -> str:
+    def holder_name(self, group: int, number: int) -> str:
         return "the helper" if self.colluders is None else f"key holder {number} of group {group}"
+
+    def name_for(self, model: str, *, exact: bool) -> str:
+        """The sum that runs such a training: this one, or another with the same keys."""
+        return self.name
 
     @abstractmethod
     def vector_bytes(self, round: Round) -> int:
@@ -95,47 +116,69 @@ class SecureSum(ABC):
 
     @abstractmethod
     def hide(
-        self, round: Round, group: int, vector: Vector, secret: bytes, ticket: Ticket
+        self, round: Round, group: int, vector: Vector, secret: bytes, nonce: bytes
     ) -> memoryview:
         """Device: the vector as it may travel."""
 
-    @abstractmethod
-    def add(self, round: Round, group: int, hidden: Iterable[Buffer]) -> Buffer:
-        """Recommender: the total of hidden vectors or totals. Malformed ones raise."""
+    def share(self, round: Round, hidden: memoryview) -> Buffer:
+        """Recommender: the part of a hidden vector that is added."""
+        return hidden
 
-    def ask(self, round: Round, group: int, total: bytes) -> tuple[bytes, bytes]:
-        """Recommender: the question for the openers, and what to keep from them."""
+    def examine(self, round: Round, key: bytes, reports: Sequence[Report]) -> list[bytes]:
+        """Recommender: its finding on each report, under the plan's verification key."""
+        return [b""] * len(reports)
+
+    def accepts(self, round: Round, finding: bytes, verdict: Verdict) -> bool:
+        """Recommender: whether a report counts, by its own finding and the helper's verdict."""
+        return True
+
+    @abstractmethod
+    def add(self, round: Round, group: int, shares: Iterable[Buffer]) -> Buffer:
+        """Recommender: the total of shares or totals. Malformed ones raise."""
+
+    def ask(self, round: Round, group: int, total: bytes, state: State) -> tuple[bytes, bytes]:
+        """Recommender: the question for the holders, and what to keep from them."""
         return b"", b""
 
-    def verify(self, round: Round, release: Release, opener: int, answer: bytes) -> None:
+    def verify(self, round: Round, release: Release, holder: int, answer: bytes) -> None:
         """Recommender: raise a HushrecError if a key holder's answer is provably wrong."""
         return
 
     @abstractmethod
-    def open(
-        self, round: Round, group: int, total: bytes, kept: bytes, answers: Mapping[int, bytes]
-    ) -> Integers:
-        """Recommender: the total, with the noise of the helper or of the devices."""
+    def open(self, round: Round, closed: Closed, answers: Mapping[int, bytes]) -> Integers:
+        """Recommender: the total, with its own noise and that of the helper or the devices."""
+
+    def next_state(self, round: Round, answers: Mapping[int, bytes]) -> State | None:
+        """Recommender: the state, for a sum that leaves the update to the helper."""
+        return None
 
     @abstractmethod
-    def opener(self, secret_key: bytes) -> "Opener":
-        """The secret side."""
+    def secret_side(self, secret_key: bytes) -> "SecretSide":
+        """What the helper or a key holder does."""
 
 
-class Opener(ABC):
-    """The secret side of a sum."""
-
+class SecretSide(ABC):
     group = 0
     workers: Workers = THREADS
     """They do the heavy part, and are trusted with the secret key."""
+    plan_secret: PlanSecret | None = None
 
-    def tags(self, check: SealCheck) -> list[bytes | None]:
-        """For each seal a name that is equal for equal secrets, or None if it does not open."""
-        return [None] * len(check.seals)
+    def check(self, round: Round, check: Check) -> list[Verdict | None]:
+        """For each report a verdict, or None if its seal does not open."""
+        return [None] * len(check.tickets)
 
     @abstractmethod
     def answer(self, round: Round, release: Release, noise: Integers) -> bytes:
         """What opens the total, with `noise` added."""
+
+
+def wrapped(round: Round, noisy: Integers) -> Integers:
+    """The recommender's noise goes in before the words wrap.
+
+    Otherwise a helper could shift a value to the edge, where one grid step flips its sign
+    whatever the noise.
+    """
+    return noisy.astype(f"i{round.word.itemsize}").astype(np.int64)
 
 
 def with_own_noise(round: Round, vector: Vector) -> Integers:

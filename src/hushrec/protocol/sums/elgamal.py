@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from hushrec.crypto import threshold_elgamal
 from hushrec.crypto.elgamal.keys import EncryptedVector, PrivateKey, PublicKey
 from hushrec.crypto.totals import Total
+from hushrec.models.method import State
 from hushrec.protocol.clipping import Integers
 from hushrec.protocol.messages import Release
 from hushrec.protocol.plan import Round
-from hushrec.protocol.sums.base import DealtKey, Opener, Sharing
+from hushrec.protocol.sums.base import Closed, DealtKey, SecretSide, Sharing, wrapped
 from hushrec.protocol.sums.encrypted import ENVELOPE_BYTES, EncryptedSum, ThresholdSum
 
 
@@ -30,7 +31,7 @@ class _UnderElGamal(EncryptedSum):
 class ElGamalSum(_UnderElGamal):
     """The helper gets only the random halves of the ciphertexts, which say nothing of the sum."""
 
-    name = "elgamal"
+    name = key_kind = "elgamal"
     opening_work = 4
 
     def __init__(self, public_keys: Sequence[bytes]) -> None:
@@ -42,23 +43,21 @@ class ElGamalSum(_UnderElGamal):
         key = PrivateKey.generate()
         return DealtKey(key.public.to_bytes(), [key.to_secret_bytes()])
 
-    def ask(self, round: Round, group: int, total: bytes) -> tuple[bytes, bytes]:
+    def ask(self, round: Round, group: int, total: bytes, state: State) -> tuple[bytes, bytes]:
         vector: EncryptedVector = self.outgoing(round, group, total)
         return vector.request(), vector.to_bytes()
 
-    def open(
-        self, round: Round, group: int, total: bytes, kept: bytes, answers: Mapping[int, bytes]
-    ) -> Integers:
-        vector: EncryptedVector = self.read(round, group, kept)
-        return vector.finish(answers[1])
+    def open(self, round: Round, closed: Closed, answers: Mapping[int, bytes]) -> Integers:
+        vector: EncryptedVector = self.read(round, closed.group, closed.kept)
+        return wrapped(round, vector.finish(answers[1]) + closed.noise)
 
-    def opener(self, secret_key: bytes) -> Opener:
+    def secret_side(self, secret_key: bytes) -> SecretSide:
         key = PrivateKey.from_secret_bytes(secret_key)
         self.keys[0].require_id(key.public.id)
         return _Unmasker(key)
 
 
-class _Unmasker(Opener):
+class _Unmasker(SecretSide):
     def __init__(self, key: PrivateKey) -> None:
         self._key = key
 
@@ -67,7 +66,7 @@ class _Unmasker(Opener):
 
 
 class ThresholdElGamalSum(_UnderElGamal, ThresholdSum):
-    name = "threshold-elgamal"
+    name = key_kind = "threshold-elgamal"
     opening_work = 6
     key_type = threshold_elgamal.ThresholdKey
     holder_type = threshold_elgamal.Holder

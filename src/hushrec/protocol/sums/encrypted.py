@@ -7,10 +7,17 @@ from typing import Any, ClassVar
 from hushrec.crypto.sharing import Combined
 from hushrec.crypto.totals import Total
 from hushrec.errors import WrongKeyError
+from hushrec.models.method import State
 from hushrec.protocol.clipping import Integers, Vector
-from hushrec.protocol.messages import Release, Ticket
+from hushrec.protocol.messages import Release
 from hushrec.protocol.plan import Round
-from hushrec.protocol.sums.base import Buffer, Opener, SecureSum, with_own_noise
+from hushrec.protocol.sums.base import (
+    Buffer,
+    Closed,
+    SecretSide,
+    SecureSum,
+    with_own_noise,
+)
 
 ENVELOPE_BYTES = 96
 """No ciphertext format adds more."""
@@ -27,13 +34,13 @@ class EncryptedSum(SecureSum):
         """An empty total, with room for `round.limit`."""
 
     def hide(
-        self, round: Round, group: int, vector: Vector, secret: bytes, ticket: Ticket
+        self, round: Round, group: int, vector: Vector, secret: bytes, nonce: bytes
     ) -> memoryview:
         return memoryview(self.encrypt(round, group, with_own_noise(round, vector)))
 
-    def add(self, round: Round, group: int, hidden: Iterable[Buffer]) -> Buffer:
+    def add(self, round: Round, group: int, shares: Iterable[Buffer]) -> Buffer:
         total = self.total(round, group)
-        for each in hidden:
+        for each in shares:
             total.add(bytes(each))
         stored: bytes = total.vector.to_bytes(rerandomise=False)
         return stored
@@ -62,31 +69,30 @@ class ThresholdSum(EncryptedSum):
         super().__init__(public_keys)
         self.committees = [self.key_type.from_bytes(key) for key in public_keys]
         self.keys: Sequence[Any] = [committee.public for committee in self.committees]
-        self.openers = self.committees[0].holders
+        self.holders = self.committees[0].holders
         self.colluders = self.committees[0].needed - 1
 
-    def ask(self, round: Round, group: int, total: bytes) -> tuple[bytes, bytes]:
+    def ask(self, round: Round, group: int, total: bytes, state: State) -> tuple[bytes, bytes]:
         question = self.outgoing(round, group, total).to_bytes()
         return question, question
 
-    def verify(self, round: Round, release: Release, opener: int, answer: bytes) -> None:
+    def verify(self, round: Round, release: Release, holder: int, answer: bytes) -> None:
         vector = self.read(round, release.group, release.question)
-        self.committees[release.group].check_share(vector, opener, answer)
+        self.committees[release.group].check_share(vector, holder, answer)
 
-    def open(
-        self, round: Round, group: int, total: bytes, kept: bytes, answers: Mapping[int, bytes]
-    ) -> Integers:
-        combined: Combined = self.committees[group].combine(self.read(round, group, kept), answers)
+    def open(self, round: Round, closed: Closed, answers: Mapping[int, bytes]) -> Integers:
+        vector = self.read(round, closed.group, closed.kept)
+        combined: Combined = self.committees[closed.group].combine(vector, answers)
         return combined.values
 
-    def opener(self, secret_key: bytes) -> Opener:
+    def secret_side(self, secret_key: bytes) -> SecretSide:
         holder = self.holder_type.from_secret_bytes(secret_key)
         if holder.key.to_bytes() not in self.public_keys:
             raise WrongKeyError("this share belongs to none of the deployment's keys")
-        return _HolderOpener(self, holder)
+        return _PartialDecryption(self, holder)
 
 
-class _HolderOpener(Opener):
+class _PartialDecryption(SecretSide):
     def __init__(self, secure_sum: ThresholdSum, holder: Any) -> None:
         self._sum, self._holder = secure_sum, holder
         self.group = secure_sum.public_keys.index(holder.key.to_bytes())

@@ -1,17 +1,16 @@
 """Sums under Paillier, many values to a ciphertext: with two servers, or with key holders."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
 from hushrec.crypto import threshold_paillier
 from hushrec.crypto.packing import Layout
 from hushrec.crypto.paillier.keys import EncryptedVector, PrivateKey, PublicKey
 from hushrec.crypto.totals import Blinding, Total, blind, open_blinded
+from hushrec.models.method import State
 from hushrec.protocol.clipping import Integers
 from hushrec.protocol.messages import Release
-from hushrec.protocol.neighbours import quotients
 from hushrec.protocol.plan import Round
-from hushrec.protocol.sums.base import DealtKey, Opener, Sharing
+from hushrec.protocol.sums.base import Closed, DealtKey, SecretSide, Sharing, wrapped
 from hushrec.protocol.sums.encrypted import ENVELOPE_BYTES, EncryptedSum, ThresholdSum
 
 
@@ -34,7 +33,7 @@ class _UnderPaillier(EncryptedSum):
 class PaillierSum(_UnderPaillier):
     """The helper decrypts a blinded total, so it learns nothing of the sum."""
 
-    name = "paillier"
+    name = key_kind = "paillier"
     opening_work = 30
 
     def __init__(self, public_keys: Sequence[bytes]) -> None:
@@ -46,40 +45,29 @@ class PaillierSum(_UnderPaillier):
         key = PrivateKey.generate(sharing.key_bits)
         return DealtKey(key.public.to_bytes(), [key.to_secret_bytes()])
 
-    def ask(self, round: Round, group: int, total: bytes) -> tuple[bytes, bytes]:
-        if round.plan.quotients:
-            return self.outgoing(round, group, total).to_bytes(), b""
+    def ask(self, round: Round, group: int, total: bytes, state: State) -> tuple[bytes, bytes]:
         question, blinding = blind(self.outgoing(round, group, total))
         return question, blinding.to_secret_bytes()
 
-    def open(
-        self, round: Round, group: int, total: bytes, kept: bytes, answers: Mapping[int, bytes]
-    ) -> Integers:
-        return Blinding.from_secret_bytes(kept, self.keys[group]).unblind(answers[1])
+    def open(self, round: Round, closed: Closed, answers: Mapping[int, bytes]) -> Integers:
+        blinding = Blinding.from_secret_bytes(closed.kept, self.keys[closed.group])
+        return wrapped(round, blinding.unblind(answers[1]) + closed.noise)
 
-    def opener(self, secret_key: bytes) -> Opener:
-        key = PrivateKey.from_secret_bytes(secret_key)
-        self.keys[0].require_id(key.public.id)
-        return _Decryptor(key)
+    def secret_side(self, secret_key: bytes) -> SecretSide:
+        return Decrypting(self, secret_key)
 
 
-class _Decryptor(Opener):
-    def __init__(self, key: PrivateKey) -> None:
-        self._key = key
+class Decrypting(SecretSide):
+    def __init__(self, secure_sum: PaillierSum, secret_key: bytes) -> None:
+        self.key = PrivateKey.from_secret_bytes(secret_key)
+        secure_sum.keys[0].require_id(self.key.public.id)
 
     def answer(self, round: Round, release: Release, noise: Integers) -> bytes:
-        if round.plan.quotients:
-            return quotients.answer(round, release, partial(self._decrypted, round))
-        return open_blinded(self._key, release.question, noise, round.limit, self.workers)
-
-    def _decrypted(self, round: Round, encrypted: bytes) -> Integers:
-        total = Total(self._key.public, round.step.length, round.limit)
-        total.add(encrypted)
-        return self._key.decrypt(total.vector, self.workers)
+        return open_blinded(self.key, release.question, noise, round.limit, self.workers)
 
 
 class ThresholdPaillierSum(_UnderPaillier, ThresholdSum):
-    name = "threshold-paillier"
+    name = key_kind = "threshold-paillier"
     opening_work = 80
     key_type = threshold_paillier.ThresholdKey
     holder_type = threshold_paillier.Holder

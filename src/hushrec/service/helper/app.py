@@ -1,38 +1,65 @@
 """The helper over HTTP."""
 
-from fastapi import Request, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from hushrec.cores import THREADS, Workers
 from hushrec.protocol.helper import Helper
-from hushrec.protocol.messages import RELEASE, SEAL_CHECK, SEAL_TAGS
-from hushrec.protocol.store import Store
+from hushrec.protocol.messages import CHECK, PLAN_KEY, RELEASE, VERDICTS
+from hushrec.protocol.plan import Track
+from hushrec.protocol.store import Store, Vault
 from hushrec.service.folders import HelperFolder
 from hushrec.service.web import BINARY_BODY, Binary, Service, log, only, read_body
 
+PublicKey = Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")]
 
-def helper_app(folder: HelperFolder, store: Store, workers: Workers = THREADS) -> Service:
-    public = folder.public
-    helper = Helper(store, public.sum.secure_sum(), folder.secret_key, public.min_cohort, workers)
+
+def helper_app(
+    folder: HelperFolder, store: Store, vault: Vault, workers: Workers = THREADS
+) -> Service:
+    secure_sum = folder.public.sum.secure_sum()
+    helper = Helper(store, secure_sum, folder.secret_key, folder.public.min_cohort, workers, vault)
+    helper.forget_old_answers()
     app = Service("helper", store, folder.config.operator)
     recommender = [only(recommender=folder.recommender.credential)]
+    router = APIRouter(prefix="/v2", dependencies=recommender, default_response_class=Binary)
 
-    @app.post(
-        "/v1/seals", dependencies=recommender, response_class=Binary, openapi_extra=BINARY_BODY
-    )
-    async def check_seals(request: Request) -> Response:
-        """Say which seals open."""
-        check = SEAL_CHECK.decode(await read_body(request))
-        return Binary(SEAL_TAGS.encode(await run_in_threadpool(helper.check, check)))
+    @router.get("/pinned-key")
+    def pinned_key() -> Response:
+        """The digest of the public key that devices must pin."""
+        return Binary(secure_sum.key_digest)
 
-    @app.post(
-        "/v1/releases", dependencies=recommender, response_class=Binary, openapi_extra=BINARY_BODY
-    )
+    @router.post("/keys/{track}")
+    def make_key(track: Track) -> Response:
+        """Make the key of a new plan."""
+        return Binary(PLAN_KEY.encode(helper.make_key(track)))
+
+    @router.get("/keys/{public}")
+    def show_key(public: PublicKey) -> Response:
+        """A plan's key, and the rounds released under it."""
+        return Binary(PLAN_KEY.encode(helper.show_key(bytes.fromhex(public))))
+
+    @router.delete("/keys/{track}/{public}")
+    def erase_key(track: Track, public: PublicKey) -> Response:
+        """Erase the key of a plan that has ended."""
+        helper.erase_key(track, bytes.fromhex(public))
+        return Binary(b"")
+
+    @router.post("/checks", openapi_extra=BINARY_BODY)
+    async def check(request: Request) -> Response:
+        """Say which seals open and which proofs hold."""
+        asked = CHECK.decode(await read_body(request))
+        return Binary(VERDICTS.encode(await run_in_threadpool(helper.check, asked)))
+
+    @router.post("/releases", openapi_extra=BINARY_BODY)
     async def release(request: Request) -> Response:
         """Open one round's total, once."""
         asked = await run_in_threadpool(RELEASE.decode, await read_body(request))
         answer = await run_in_threadpool(helper.release, asked)
-        log.info("released round %d, of %d reports", asked.turn.number + 1, len(asked.tickets))
+        log.info("released round %d, of %d reports", asked.turn.number + 1, asked.cohort)
         return Binary(answer)
 
+    app.include_router(router)
     return app

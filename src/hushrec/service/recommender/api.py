@@ -52,21 +52,11 @@ class TrainingRequest(Request, frozen=True):
     per_period: Annotated[int, msgspec.Meta(ge=1, le=1_000)] | None = None
 
 
-class Quote(msgspec.Struct, frozen=True, kw_only=True):
-    """What one training costs a device that joins every round that it may."""
-
-    model: str
-    rounds: int
-    joins: int
-    epsilon: float | None
-    upload_bytes: int
-    download_bytes: int
-    device_seconds: float
-    """CPU time for its cryptography, as measured on the recommender's machine."""
-    affordable_in: float
-    """Seconds until devices that joined the earlier trainings can afford this one."""
-    affordable_epsilon: float
-    """What they can afford now."""
+class Token(msgspec.Struct, frozen=True):
+    device: str
+    last_seen: float | None
+    rejected: int
+    """Its reports that failed their proof."""
 
 
 class Status(msgspec.Struct, frozen=True, kw_only=True):

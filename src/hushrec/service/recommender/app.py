@@ -39,7 +39,7 @@ def recommender_app(folder: RecommenderFolder, store: Store) -> Service:
     scheduler = Scheduler(folder, store)
 
     @asynccontextmanager
-    async def conducting() -> AsyncIterator[None]:
+    async def scheduling() -> AsyncIterator[None]:
         # Every step can be repeated after a restart, so a slow one need not delay shutdown.
         thread = Thread(target=scheduler.run, daemon=True)
         thread.start()
@@ -47,13 +47,13 @@ def recommender_app(folder: RecommenderFolder, store: Store) -> Service:
         scheduler.stop()
         await asyncio.to_thread(thread.join, _SHUTDOWN_SECONDS)
 
-    app, gate = Service("recommender", store, folder.config.operator, conducting), Gate(scheduler)
+    app, gate = Service("recommender", store, folder.config.operator, scheduling), Gate(scheduler)
     app.include_router(upload_routes(scheduler, gate))
     app.include_router(download_routes(folder, scheduler, gate))
     app.include_router(query_routes(folder.deployment.policy, scheduler, gate))
     app.include_router(holder_routes(folder, scheduler))
     app.include_router(_operator_routes(folder, scheduler, app))
-    app.include_router(_backend_routes(folder, store))
+    app.include_router(_backend_routes(folder, store, gate))
     app.include_router(operator_page(folder, scheduler, app.refusals))
     _add_gauges(app, scheduler)
     return app
@@ -92,12 +92,20 @@ def _operator_routes(folder: RecommenderFolder, scheduler: Scheduler, app: Servi
     return router
 
 
-def _backend_routes(folder: RecommenderFolder, store: Store) -> APIRouter:
+def _backend_routes(folder: RecommenderFolder, store: Store, gate: Gate) -> APIRouter:
     router = _json_router(
         "back end", backend=folder.config.backend, operator=folder.config.operator
     )
     issue = _within(store, lambda records, names: enrolment.issue(records, names.devices))
     revoke = _within(store, lambda records, names: enrolment.revoke(records, names.devices))
+
+    @router.get("/tokens")
+    def tokens() -> Response:
+        """Each device's last visit, and how many of its proofs failed."""
+        gate.store_visits()
+        with store.snapshot() as records:
+            return Json(enrolment.tokens(records))
+
     _post(router, "/tokens", DeviceNames, issue, "Issue devices' tokens, replacing earlier ones")
     _post(router, "/revocations", DeviceNames, revoke, "Revoke devices' tokens")
     return router
@@ -135,6 +143,9 @@ def _add_gauges(app: Service, scheduler: Scheduler) -> None:
         training = scheduler.recommender.training()
         return training.turn.number + 1 if training and training.running else 0
 
+    def rejected() -> int:
+        return sum(each.rejected for each in scheduler.recommender.trainings().values())
+
     def model_version() -> int:
         with scheduler.store.snapshot() as records:
             return versions.versions(records).current or 0
@@ -142,6 +153,7 @@ def _add_gauges(app: Service, scheduler: Scheduler) -> None:
     for name, text, read in (
         ("hushrec_cohort", "Reports in the current round.", cohort),
         ("hushrec_round", "The current round, from 1; 0 between trainings.", round_number),
+        ("hushrec_rejected_reports", "Failed proofs in the latest training.", rejected),
         ("hushrec_model_version", "The model that devices get; 0 for none.", model_version),
     ):
         Gauge(name, text, registry=app.registry).set_function(read)

@@ -2,20 +2,16 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Annotated
+from typing import Annotated, get_args
 
 from fastapi import APIRouter, Depends, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from hushrec.crypto.sealing import Sealer, Unsealer
-from hushrec.crypto.signing import Signer
-from hushrec.models.loading import model_from_bytes
-from hushrec.protocol import publishing
 from hushrec.protocol.messages import ANSWER, RELEASE, Answer, Release
-from hushrec.protocol.plan import Turn, read_plan
-from hushrec.protocol.publishing import Notice, PublishedModel, RoundState
-from hushrec.protocol.recommender import versions
-from hushrec.protocol.recommender.rounds import PLANNED_CATALOGUE, TRAINING, Recommender
+from hushrec.protocol.plan import Track, Turn, read_plan
+from hushrec.protocol.publishing import Download
+from hushrec.protocol.recommender.publisher import Publisher
+from hushrec.protocol.recommender.records import TRAINING
 from hushrec.protocol.recommender.training import Training
 from hushrec.protocol.refusals import Cause, Refusal, round_closed
 from hushrec.service.connections import vouch
@@ -31,124 +27,95 @@ _REPORT_SLACK = 1_024
 
 
 class Caller:
-    """An enrolled device, with the training as it stood when the request came."""
+    """An enrolled device, with the trainings as they stood when the request came."""
 
-    def __init__(self, name: str, training: Training | None) -> None:
-        self.name, self.training = name, training
+    def __init__(self, name: str, trainings: list[Training]) -> None:
+        self.name, self.trainings = name, trainings
 
 
 class Gate:
     """The dependency that lets enrolled devices in, at a limited rate."""
 
     def __init__(self, scheduler: Scheduler) -> None:
-        self._store = scheduler.store
+        self._store, self._clock = scheduler.store, scheduler.clock
         self._rate = RateLimit(DEVICE_REQUESTS_PER_MINUTE)
+        self._seen: dict[str, float] = {}
+        scheduler.chores.append(self.store_visits)
 
     def __call__(self, request: Request) -> Caller:
         with self._store.snapshot() as records:
             name = enrolment.device_of(records, presented(request))
-            self._rate.count(name)
             vouch(request, name)
-            return Caller(name, TRAINING.get(records))
+            self._rate.count(name)
+            self._seen[name] = self._clock()
+            return Caller(name, [*TRAINING.all(records).values()])
 
-
-class Publisher:
-    """Signs for devices. Each state and model is sealed once, for all of them."""
-
-    def __init__(self, folder: RecommenderFolder, recommender: Recommender) -> None:
-        self._recommender = recommender
-        self._private_scores = folder.deployment.policy.private_scores
-        secrets = folder.secrets
-        self._keys = Signer(secrets.signing_key), Sealer(Unsealer(secrets.model_key).public)
-        self.state = lru_cache(maxsize=1)(self._state)
-        self.model = lru_cache(maxsize=2)(self._model)
-
-    def notice(self, notice: Notice) -> bytes:
-        return publishing.NOTICE.issue(notice, *self._keys)
-
-    def _state(self, plan: bytes, turn: Turn) -> bytes:
-        opened = self._recommender.open_round()
-        if not opened or (opened[0].plan.digest, opened[0].turn) != (plan, turn):
-            raise round_closed()
-        return publishing.ROUND_STATE.issue(RoundState(plan, turn, opened[1]), *self._keys)
-
-    def _model(self, version: int) -> bytes:
-        with self._recommender.store.snapshot() as records:
-            encoded = versions.encoded_model(records, version)
-        if encoded is None:
-            raise Refusal(Cause.NOT_FOUND, f"there is no model version {version}")
-        served = model_from_bytes(encoded).served(private_scores=self._private_scores)
-        return publishing.MODEL.issue(PublishedModel(version, served), *self._keys)
+    def store_visits(self) -> None:
+        """Many at once, so that a visit costs no write of its own."""
+        seen, self._seen = self._seen, {}
+        if seen:
+            with self._store.transaction() as records:
+                enrolment.mark_seen(records, seen.copy())
 
 
 def download_routes(folder: RecommenderFolder, scheduler: Scheduler, gate: Gate) -> APIRouter:
-    router = APIRouter(prefix="/v1", tags=["devices"], default_response_class=Binary)
-    store = scheduler.store
-    publisher = Publisher(folder, scheduler.recommender)
+    router = APIRouter(tags=["devices"], default_response_class=Binary)
+    keys = folder.secrets.signing_key, folder.secrets.model_key
+    publisher = Publisher(scheduler.recommender, folder.deployment.policy, *keys)
 
-    @router.get("/notice")
+    @router.get("/v2/notice")
     def notice(caller: Annotated[Caller, Depends(gate)]) -> Response:
-        """The open round, the current model's version, withdrawn items and the quota, signed."""
-        training = caller.training if caller.training and caller.training.phase == "open" else None
-        with store.snapshot() as records:
-            told = Notice(
-                device=caller.name,
-                plan=training.encoded_plan if training else None,
-                turn=training.turn if training else None,
-                model=versions.versions(records).current,
-                withdrawn=items.withdrawn(records),
-                grant=enrolment.grant(records, caller.name, scheduler.clock()),
-            )
-        return Binary(publisher.notice(told))
+        """The time, the open rounds, the current model, withdrawn items and the quota, signed."""
+        now = scheduler.clock()
+        with scheduler.store.snapshot() as records:
+            withdrawn, grant = items.withdrawn(records), enrolment.grant(records, caller.name, now)
+            return Binary(publisher.notice(records, caller.name, now, withdrawn, grant))
 
-    @router.get("/catalogue", dependencies=[Depends(gate)])
-    def catalogue() -> Response:
-        """The items of the latest training."""
-        with store.snapshot() as records:
-            if planned := PLANNED_CATALOGUE.get(records):
-                return Binary(planned)
-        raise Refusal(Cause.NOT_FOUND, "no training has begun yet")
+    def add(kind: Download) -> None:
+        @router.get(f"/v2/{kind}/{{name}}", dependencies=[Depends(gate)], name=kind)
+        def download(name: str) -> Response:
+            """The same bytes for every device."""
+            return Binary(publisher.download(kind, name))
 
-    @router.get("/state")
-    def state(caller: Annotated[Caller, Depends(gate)]) -> Response:
-        """The open round's state, signed and sealed."""
-        if not caller.training or caller.training.phase != "open":
-            raise round_closed()
-        return Binary(publisher.state(caller.training.plan.digest, caller.training.turn))
+    for kind in get_args(Download):
+        add(kind)
 
-    @router.get("/models/{version}", dependencies=[Depends(gate)])
-    def model(version: int) -> Response:
-        """A whole model, signed and sealed."""
-        return Binary(publisher.model(version))
+    @router.get("/v1/notice", include_in_schema=False)
+    @router.get("/v1/question", include_in_schema=False)
+    def outdated() -> Response:
+        raise Refusal(
+            Cause.NOT_ALLOWED,
+            "this server speaks wire protocol 2; update the app. Until then its model still works",
+        )
 
     return router
 
 
 def upload_routes(scheduler: Scheduler, gate: Gate) -> APIRouter:
-    router = APIRouter(prefix="/v1", tags=["devices"])
+    router = APIRouter(prefix="/v2", tags=["devices"])
     recommender = scheduler.recommender
 
     def receive(uploads: Sequence[tuple[str, bytes]]) -> list[Refusal | None]:
-        verdicts = recommender.receive(uploads, scheduler.check_seals)
-        if (training := recommender.training()) and not training.waiting(scheduler.clock()):
+        verdicts = recommender.receive(uploads)
+        if any(not each.waiting(scheduler.clock()) for each in recommender.trainings().values()):
             scheduler.wake.set()
         return verdicts
 
     uploads = Uploads(receive)
 
-    @lru_cache(maxsize=1)
+    @lru_cache(maxsize=4)
     def largest_report(encoded_plan: bytes, turn: Turn) -> int:
         """Of any round, so that a late report is told that it is late."""
         plan = read_plan(encoded_plan)
         rounds = [*plan.rounds(), plan.round(turn)]
-        return max(map(recommender.sum.vector_bytes, rounds)) + _REPORT_SLACK
+        return max(map(recommender.sum_of(plan).vector_bytes, rounds)) + _REPORT_SLACK
 
     @router.post("/reports", status_code=204, openapi_extra=BINARY_BODY)
     async def report(request: Request, caller: Annotated[Caller, Depends(gate)]) -> Response:
         """Count a report, durably and once. An identical retry succeeds again."""
-        if not caller.training:
+        if not caller.trainings:
             raise round_closed()
-        limit = largest_report(caller.training.encoded_plan, caller.training.turn)
+        limit = max(largest_report(each.encoded_plan, each.turn) for each in caller.trainings)
         with uploads.room(caller.name, request):
             await uploads.submit(caller.name, await read_body(request, limit))
         return Response(status_code=204)
@@ -157,11 +124,11 @@ def upload_routes(scheduler: Scheduler, gate: Gate) -> APIRouter:
 
 
 def holder_routes(folder: RecommenderFolder, scheduler: Scheduler) -> APIRouter:
-    router = APIRouter(prefix="/v1", tags=["key holders"], default_response_class=Binary)
+    router = APIRouter(prefix="/v2", tags=["key holders"], default_response_class=Binary)
     holders = {
         credential: (group, number)
-        for group, members in enumerate(folder.openers.holders)
-        for number, credential in enumerate(members, 1)
+        for group, holders_of_group in enumerate(folder.helper.holders)
+        for number, credential in enumerate(holders_of_group, 1)
     }
 
     async def holder(request: Request) -> tuple[int, int]:
@@ -170,24 +137,22 @@ def holder_routes(folder: RecommenderFolder, scheduler: Scheduler) -> APIRouter:
         vouch(request, f"key holder {known}")
         return known
 
-    def waiting_for(group: int, number: int) -> Release | None:
-        questions = scheduler.recommender.questions()
-        return next(
-            (r for r, open_to, _ in questions if r.group == group and number in open_to), None
-        )
+    def waiting_for(group: int, number: int) -> list[Release]:
+        questions = (q for track in get_args(Track) for q in scheduler.recommender.questions(track))
+        return [r for r, open_to, _ in questions if r.group == group and number in open_to]
 
     def take(group: int, number: int, given: Answer) -> None:
-        release = waiting_for(group, number)
-        if release and (read_plan(release.plan).digest, release.turn) == (given.plan, given.turn):
-            answer = Refusal(*given.refusal) if given.refusal else given.answer
-            scheduler.recommender.answered(release, number, answer)
-            scheduler.wake.set()
+        for release in waiting_for(group, number):
+            if (read_plan(release.plan).digest, release.turn) == (given.plan, given.turn):
+                answer = Refusal(*given.refusal) if given.refusal else given.answer
+                scheduler.recommender.answered(release, number, answer)
+                scheduler.wake.set()
 
     @router.get("/question")
     def question(who: Annotated[tuple[int, int], Depends(holder)]) -> Response:
         """The release that waits for this key holder; empty if there is none."""
-        release = waiting_for(*who)
-        return Binary(RELEASE.encode(release) if release else b"")
+        releases = waiting_for(*who)
+        return Binary(RELEASE.encode(releases[0]) if releases else b"")
 
     @router.post("/answers", status_code=204, openapi_extra=BINARY_BODY)
     async def answer(

@@ -1,16 +1,18 @@
 """Which devices may take part, and what each may show."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from hushrec.protocol.ledger import DAY
 from hushrec.protocol.publishing import Grant
+from hushrec.protocol.recommender.intake import REJECTIONS
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, shelf
 from hushrec.service.folders import fingerprint, new_token
-from hushrec.service.recommender.api import Quota
+from hushrec.service.recommender.api import Quota, Token
 
 _DEVICE_OF_TOKEN = "tokens"
 _TOKEN_OF_DEVICE = "devices"
+_SEEN = shelf("last-seen", float)
 _QUOTAS = shelf("quotas", Quota)
 
 
@@ -36,6 +38,21 @@ def device_of(records: Records, token_fingerprint: bytes) -> str:
     for name in records.read(_DEVICE_OF_TOKEN, [token_fingerprint.hex()]).values():
         return name.decode()
     raise Refusal(Cause.UNAUTHORISED, "the device's token is unknown or revoked; get a new one")
+
+
+def count(records: Records) -> int:
+    return len(records.read(_TOKEN_OF_DEVICE))
+
+
+def tokens(records: Records) -> list[Token]:
+    """Those with the most failed proofs come first."""
+    seen, rejected = _SEEN.all(records), REJECTIONS.all(records)
+    listed = (Token(d, seen.get(d), rejected.get(d, 0)) for d in records.read(_TOKEN_OF_DEVICE))
+    return sorted(listed, key=lambda each: (-each.rejected, each.device))
+
+
+def mark_seen(records: Records, times: Mapping[str, float]) -> None:
+    records.write(_SEEN.name, {device: _SEEN.format.encode(t) for device, t in times.items()})
 
 
 def set_quota(records: Records, quota: Quota) -> None:

@@ -8,9 +8,10 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Path, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from hushrec.protocol.device.reports import Policy, vet_exact
+from hushrec.protocol.deployment import Policy
+from hushrec.protocol.device.reports import vet_exact
 from hushrec.protocol.neighbours.queries import MAX_QUERY_BYTES
-from hushrec.protocol.neighbours.relay import Relay
+from hushrec.protocol.neighbours.relay import Relay, expire
 from hushrec.service.recommender import enrolment, items
 from hushrec.service.recommender.device_routes import Caller, Gate
 from hushrec.service.recommender.scheduler import Scheduler
@@ -26,6 +27,7 @@ _WORKED_ON_AT_ONCE = 16
 def query_routes(policy: Policy, scheduler: Scheduler, gate: Gate) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["neighbour queries"], default_response_class=Binary)
     store, room, turns = scheduler.store, Room(), asyncio.Semaphore(_WORKED_ON_AT_ONCE)
+    scheduler.chores.append(lambda: expire(store, scheduler.clock()))
 
     def relay(caller: Annotated[Caller, Depends(gate)]) -> Relay:
         vet_exact(policy, consent=True)

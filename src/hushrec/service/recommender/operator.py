@@ -17,11 +17,16 @@ from hushrec.models.registry import default_model
 from hushrec.protocol.accounting import mu_of
 from hushrec.protocol.plan import MAX_COHORT
 from hushrec.protocol.recommender.planning import Order
+from hushrec.protocol.recommender.quoting import Quote
 from hushrec.protocol.recommender.training import Pace
 from hushrec.service.folders import OPERATOR_TOKEN, read_deployment
 from hushrec.service.recommender import api
 
 DEFAULT_DEADLINE = 86_400.0
+
+_LEAST_SHARE_WORTH_TRAINING = 0.25
+_EPSILON_STEP = 1e-6
+"""A quoted ε is rounded to this."""
 
 
 class Operator:
@@ -55,7 +60,7 @@ class Operator:
         deadline: float = DEFAULT_DEADLINE,
         seed: int | None = None,
     ) -> api.TrainingRequest:
-        """A training with the deployment's defaults: all of the budget, shared over a schedule."""
+        """A training with the defaults: what is left of the budget, or a schedule's share."""
         policy, secure_sum = self.deployment.policy, self.deployment.sum.secure_sum()
         if exact and epsilon is not None:
             raise InputError("exact sums have no epsilon; give one or the other")
@@ -75,8 +80,16 @@ class Operator:
             pace=Pace(quorum or expected, deadline),
             warm=warm,
             seed=seed,
-            quotients=policy.quotients and model == "item-knn",
         )
+        if not (exact or epsilon or per_period):
+            # What the earlier trainings have left, if that is worth a training.
+            left = self.quote(api.TrainingRequest(order)).affordable_epsilon - _EPSILON_STEP
+            if (
+                _LEAST_SHARE_WORTH_TRAINING * policy.budget.epsilon
+                <= left
+                < policy.budget.epsilon - 2 * _EPSILON_STEP
+            ):
+                order = replace(order, mu=mu_of(left, policy.budget.delta))
         if joins and not quorum:
             rounds = self.quote(api.TrainingRequest(order, per_period)).rounds
             order = replace(order, pace=Pace(min(expected, expected * joins // rounds), deadline))
@@ -86,11 +99,11 @@ class Operator:
             order = replace(order, min_cohort=least)
         return api.TrainingRequest(order, per_period)
 
-    def quote(self, request: api.TrainingRequest) -> api.Quote:
-        return self._link.json("POST", "/v1/quotes", request, api.Quote)
+    def quote(self, request: api.TrainingRequest) -> Quote:
+        return self._link.json("POST", "/v1/quotes", request, Quote)
 
-    def train(self, request: api.TrainingRequest | None = None) -> api.Quote:
-        return self._link.json("POST", "/v1/trainings", request or self.request(), api.Quote)
+    def train(self, request: api.TrainingRequest | None = None) -> Quote:
+        return self._link.json("POST", "/v1/trainings", request or self.request(), Quote)
 
     def cancel(self) -> None:
         self._link.json("DELETE", "/v1/trainings", None, NoneType)
@@ -118,13 +131,16 @@ class Operator:
     def issue_tokens(self, devices: Iterable[str]) -> dict[str, str]:
         return self._link.json("POST", "/v1/tokens", api.DeviceNames([*devices]), dict[str, str])
 
+    def list_tokens(self) -> list[api.Token]:
+        return self._link.json("GET", "/v1/tokens", None, list[api.Token])
+
     def revoke_tokens(self, devices: Iterable[str]) -> list[str]:
         return self._link.json("POST", "/v1/revocations", api.DeviceNames([*devices]), list[str])
 
     def _usual_model(self, warm: bool) -> str:
         known = self.status().versions if warm else None
-        if known and known.current:
-            return known.all[known.current - 1].model
+        if known and known.served:
+            return known.served.model
         policy = self.deployment.policy
         usual = default_model(policy.scale)
         return usual if usual in policy.models else policy.models[0]

@@ -7,51 +7,63 @@ from collections.abc import Callable
 from threading import Event
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from hushrec.data.catalogue import Catalogue
-from hushrec.errors import FormatError, HushrecError, InputError
-from hushrec.io.link import Link
+from hushrec.errors import HushrecError, InputError
+from hushrec.io.machine import MachineVault
 from hushrec.models.method import settings_of
 from hushrec.models.model import Model
 from hushrec.models.registry import learner_named
 from hushrec.protocol.device.reports import vet_plan
-from hushrec.protocol.durations import device_seconds, duration
-from hushrec.protocol.ledger import DAY
-from hushrec.protocol.messages import RELEASE, SEAL_CHECK, SEAL_TAGS, Release, SealCheck
-from hushrec.protocol.neighbours import relay
+from hushrec.protocol.durations import duration
+from hushrec.protocol.ledger import DAY, Moment
 from hushrec.protocol.plan import ROUNDING, Plan
-from hushrec.protocol.recommender import versions
+from hushrec.protocol.recommender import recovery, versions
 from hushrec.protocol.recommender.planning import Order, draw_plan
-from hushrec.protocol.recommender.rounds import TRAINING, Recommender, spending
+from hushrec.protocol.recommender.quoting import Quote, quote
+from hushrec.protocol.recommender.records import TRAINING, spending
+from hushrec.protocol.recommender.rounds import Recommender
 from hushrec.protocol.recommender.training import Training
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, Store, shelf
 from hushrec.service.folders import RecommenderFolder
-from hushrec.service.recommender import items
-from hushrec.service.recommender.api import Quote, Status, TrainingRequest
+from hushrec.service.recommender import enrolment, items
+from hushrec.service.recommender.api import Status, TrainingRequest
+from hushrec.service.recommender.helper_link import RemoteHelper
 
 log = logging.getLogger("hushrec")
 
-_SCHEDULE = shelf("schedule", TrainingRequest)
-_REPORT_OVERHEAD = 250
+
+def _schedule_from_v1(fields: dict[str, Any]) -> TrainingRequest:
+    order = {name: v for name, v in fields["order"].items() if name in Order.__struct_fields__}
+    return msgspec.convert(fields | {"order": order}, TrainingRequest)
+
+
+_SCHEDULE = shelf("schedule", TrainingRequest, {1: (dict[str, Any], _schedule_from_v1)})
 _TICK_SECONDS = 1.0
-_RELEASE_SECONDS = 3_600
+_CATCH_UP_SECONDS = 10.0
 
 
 class Scheduler:
+    """`chores` are done at every tick too."""
+
     def __init__(
         self, folder: RecommenderFolder, store: Store, clock: Callable[[], float] = time.time
     ) -> None:
         self.store, self.clock = store, clock
-        self.recommender = Recommender(store, folder.deployment.sum.secure_sum())
+        address, secrets = folder.helper.helper, folder.secrets
+        self._helper = RemoteHelper(address, secrets.helper_token) if address else None
+        pinned, vault = folder.deployment.sum.secure_sum(), MachineVault(secrets.signing_key)
+        self.recommender = Recommender(store, pinned, self._helper, vault)
         self.wake = Event()
+        self.chores: list[Callable[[], None]] = []
         self._policy = folder.deployment.policy
         self._stopping = False
         self._trouble = ""
-        helper, token = folder.openers.helper, folder.secrets.helper_token
-        self._quick = helper and Link(helper, token, attempts=1, timeout=10)
-        self._patient = helper and Link(helper, token, attempts=1, timeout=_RELEASE_SECONDS)
+        self._caught_up = -math.inf
+        recovery.upgrade(self.recommender, clock())
 
     def run(self) -> None:
         while not self._stopping:
@@ -73,77 +85,76 @@ class Scheduler:
         self.wake.set()
 
     def tick(self) -> None:
-        relay.expire(self.store, self.clock())
+        for chore in self.chores:
+            chore()
+        recommender = self.recommender
+        recovery.follow_clock(recommender, self._policy.budget, self.clock())
+        recommender.tidy()
+        if due := time.monotonic() > self._caught_up + _CATCH_UP_SECONDS:
+            self._caught_up = time.monotonic()
+        for before in recommender.trainings().values():
+            if before.running and due:
+                recovery.catch_up(recommender, before, self.clock())
+            now, track = self.clock(), before.plan.track
+            if before.closing or (
+                before.running and (not before.waiting(now) or before.exhausted(now))
+            ):
+                recommender.advance(self.clock, track)
+                _log_progress(before, recommender.training(track))
         with self.store.snapshot() as records:
-            before, schedule = TRAINING.get(records), _SCHEDULE.get(records)
-        if before and before.running:
-            now = self.clock()
-            if before.closing or not before.waiting(now) or before.exhausted(now):
-                self.recommender.advance(self.clock, self._ask if self._patient else None)
-                _log_progress(before, self.recommender.training())
-        elif schedule and self._next_start(before, schedule) <= self.clock():
-            with self.store.snapshot() as records:
-                earlier = versions.current_model(records)
-            warm = earlier is not None and earlier.learner.name == schedule.order.model
-            self._begin(replace(schedule.order, warm=warm))
-
-    def check_seals(self, check: SealCheck) -> list[bytes | None]:
-        assert self._quick, "only a helper's sum has seals"
-        try:
-            return SEAL_TAGS.decode(self._quick.post("/v1/seals", SEAL_CHECK.encode(check)))
-        except FormatError as error:
-            raise Refusal(Cause.UNAVAILABLE, str(error)) from None
+            last, schedule = TRAINING.get(records, "training"), _SCHEDULE.get(records)
+            if not schedule or (last and last.running):
+                return
+            if self._next_start(records, last, schedule) > self.clock():
+                return
+            served = versions.versions(records).served
+        warm = served is not None and served.model == schedule.order.model
+        self._begin(replace(schedule.order, warm=warm))
 
     def quote(self, request: TrainingRequest) -> Quote:
-        plan = self._planned(request.order)[0]
-        rounds, secure_sum, budget = plan.rounds(), self.recommender.sum, self._policy.budget
-        cost = (plan.mu or 0) ** 2
-        if cost * (request.per_period or 1) > budget.mu**2 * ROUNDING:
+        plan, catalogue, earlier = self._planned(request.order)
+        budget = self._policy.budget
+        if (plan.mu or 0) ** 2 * (request.per_period or 1) > budget.mu**2 * ROUNDING:
             raise Refusal(
                 Cause.OVER_BUDGET,
                 f"devices allow ε = {budget.epsilon:g} per {budget.days:g} days, and would refuse "
                 "this; ask for less",
             )
-        uploads = sorted(secure_sum.vector_bytes(each) + _REPORT_OVERHEAD for each in rounds)
-        shapes = (plan.learner.shapes(plan.figures, each.number).values() for each in rounds)
-        downloads = sorted(8 * sum(map(math.prod, each)) for each in shapes)
-        joins = min(plan.joins or len(rounds), len(rounds))
         with self.store.snapshot() as records:
             spent = spending(records)
-        return Quote(
-            model=plan.model,
-            rounds=len(rounds),
-            joins=joins,
-            epsilon=budget.epsilon_of(cost) if plan.mu else None,
-            upload_bytes=sum(uploads[-joins:]),
-            download_bytes=sum(downloads[-joins:]),
-            device_seconds=device_seconds(plan, secure_sum) * joins / len(rounds),
-            affordable_in=spent.wait_for(cost, budget, self.clock()),
-            affordable_epsilon=budget.epsilon_of(
-                max(budget.mu**2 - spent.recent(budget, self.clock()), 0)
-            ),
-        )
+        own = self.recommender.sum_of(plan)
+        return quote(plan, catalogue, earlier, own, budget, spent, self._now())
 
     def train(self, request: TrainingRequest) -> Quote:
-        quote = self.quote(request)
-        self._begin(request.order)
+        """A schedule that devices cannot afford yet starts when they can."""
+        quoted = self.quote(request)
+        if not quoted.affordable_in or self._has_newcomers(request.order):
+            self._begin(request.order)
+        elif not request.per_period:
+            raise Refusal(
+                Cause.OVER_BUDGET,
+                "devices that joined the earlier trainings cannot afford this one for another "
+                f"{duration(quoted.affordable_in)}, and have ε = "
+                f"{math.floor(100 * quoted.affordable_epsilon) / 100:g} left; "
+                "wait, or use --schedule",
+            )
         if request.per_period:
             with self.store.transaction() as records:
                 _SCHEDULE.put(records, request)
-        return quote
+        return quoted
 
     def cancel(self) -> None:
         """End the schedule and the running training."""
         with self.store.transaction() as records:
-            scheduled, training = _SCHEDULE.get(records), TRAINING.get(records)
+            scheduled, training = _SCHEDULE.get(records), TRAINING.get(records, "training")
             records.drop(_SCHEDULE.name)
         if not scheduled or (training and training.running):
             self.recommender.cancel(self.clock())
 
     def status(self, refusals: dict[str, int]) -> Status:
-        helper = self._helper_health()
+        helper = self._helper.health(self.recommender.sum.key_digest) if self._helper else None
         with self.store.snapshot() as records:
-            training, schedule = TRAINING.get(records), _SCHEDULE.get(records)
+            training, schedule = TRAINING.get(records, "training"), _SCHEDULE.get(records)
             return Status(
                 waiting=self._trouble or self._waiting(records, training, schedule),
                 training=training,
@@ -175,10 +186,24 @@ class Scheduler:
         )
         log.info("began training %s, in %d rounds", plan.model, len(plan.steps))
 
-    def _next_start(self, last: Training | None, schedule: TrainingRequest) -> float:
+    def _has_newcomers(self, order: Order) -> bool:
+        """Whether the devices that the last training did not see could fill a round."""
+        last = self.recommender.training()
+        seen = max((past.cohort for past in last.history), default=0) if last else 0
+        with self.store.snapshot() as records:
+            return enrolment.count(records) - seen >= order.pace.quorum
+
+    def _now(self) -> Moment:
+        return Moment(now := self.clock(), now)
+
+    def _next_start(
+        self, records: Records, last: Training | None, schedule: TrainingRequest
+    ) -> float:
         """Gaps run from the end of a training, so that no period holds one too many."""
-        gap = self._policy.budget.days * DAY / (schedule.per_period or 1)
-        return last.since + gap if last else 0
+        budget, now = self._policy.budget, self._now()
+        gap = budget.days * DAY / (schedule.per_period or 1)
+        wait = spending(records).wait_for((schedule.order.mu or 0) ** 2, budget, now)
+        return max(last.since + gap if last else 0, now.own + wait)
 
     def _waiting(
         self, records: Records, training: Training | None, schedule: TrainingRequest | None
@@ -189,29 +214,15 @@ class Scheduler:
         if training and training.running:
             why = training.waiting(self.clock()) or "the round is about to close"
             cost = (training.plan.mu or 0) ** 2
-            if wait := spending(records).wait_for(cost, self._policy.budget, self.clock()):
+            if wait := spending(records).wait_for(cost, self._policy.budget, self._now()):
                 why += f". Devices of earlier trainings cannot afford it for {duration(wait)}"
             return why
         if schedule:
-            left = max(0, self._next_start(training, schedule) - self.clock())
+            left = max(0, self._next_start(records, training, schedule) - self.clock())
             return f"the next training starts in {duration(left)}"
         if not items.counts(records).items:
             return "the catalogue is empty; fill it with `hushrec items add`"
         return "no training is running; start one with `hushrec train`"
-
-    def _ask(self, _: int, release: Release) -> bytes:
-        assert self._patient
-        return self._patient.post("/v1/releases", RELEASE.encode(release))
-
-    def _helper_health(self) -> str | None:
-        """An empty check proves the address, the certificate and the credential."""
-        if not self._quick:
-            return None
-        try:
-            self.check_seals(SealCheck(bytes(32), []))
-        except Refusal as refusal:
-            return str(refusal)
-        return "ok"
 
 
 def _log_progress(before: Training, after: Training | None) -> None:

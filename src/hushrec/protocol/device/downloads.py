@@ -1,0 +1,88 @@
+"""What a device fetches, checks and keeps. None of it depends on the ratings."""
+
+from collections.abc import Generator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from hushrec.data.catalogue import Catalogue
+from hushrec.errors import FormatError, HushrecError
+from hushrec.models.method import State
+from hushrec.protocol.deployment import Deployment
+from hushrec.protocol.device.personal import PersonalServer
+from hushrec.protocol.plan import WIRE, Plan, Round, catalogue_digest
+from hushrec.protocol.publishing import ROUND_STATE, Download, Notice, state_name
+from hushrec.protocol.refusals import Refusal, round_closed
+from hushrec.protocol.store import Store, shelf
+from hushrec.protocol.sums.registry import sum_with_keys
+
+Result = TypeVar("Result")
+
+CATALOGUE = shelf("catalogue", bytes)
+
+
+@dataclass(frozen=True)
+class Fetch:
+    kind: Download | Literal["notice"]
+    name: str = ""
+
+    @property
+    def path(self) -> str:
+        return f"/v{WIRE}/{self.kind}/{self.name}".rstrip("/")
+
+
+Fetching = Generator[Fetch, bytes, Result]
+
+
+class Downloads:
+    def __init__(self, store: Store, deployment: Deployment) -> None:
+        self.deployment, self.personal = deployment, PersonalServer(deployment)
+        self.pinned_sum = sum_with_keys(deployment.sum.name, deployment.sum.keys)
+        self._store = store
+        self._catalogue: tuple[bytes, Catalogue] | None = None
+
+    def notice(self) -> Fetching[Notice]:
+        signed = yield Fetch("notice")
+        notice = self.personal.read_notice(signed)
+        with self._store.transaction() as records:
+            self.personal.keep_notice(records, signed)
+        return notice
+
+    def model(self, notice: Notice) -> Fetching[Refusal | None]:
+        """Fetch the model unless a sound copy is here. Returns why it is unwanted, if it is."""
+        with self._store.snapshot() as records:
+            if notice.model is None or self.personal.holds(records, notice.model_id):
+                return None
+        sealed = yield Fetch("models", notice.model_id.hex())
+        try:
+            with self._store.transaction() as records:
+                self.personal.keep_model(records, sealed, notice.model_id)
+        except Refusal as refusal:
+            return refusal
+        return None
+
+    def catalogue(self, plan: Plan) -> Fetching[Catalogue]:
+        if not self._catalogue:
+            with suppress(HushrecError), self._store.snapshot() as records:
+                self._catalogue = _named(CATALOGUE.get(records) or b"")
+        if not self._catalogue or self._catalogue[0] != plan.catalogue:
+            fetched = yield Fetch("catalogues", plan.catalogue.hex())
+            self._catalogue = _named(fetched)
+            with self._store.transaction() as records:
+                CATALOGUE.put(records, fetched)
+        digest, catalogue = self._catalogue
+        if (digest, len(catalogue)) != (plan.catalogue, plan.figures.items):
+            raise FormatError("the catalogue is not the one that the plan names")
+        return catalogue
+
+    def state(self, round: Round) -> Fetching[State]:
+        keys = self.deployment.recommender_key, self.deployment.model_key
+        published = ROUND_STATE.read((yield Fetch("states", state_name(round))), *keys)
+        if (published.plan, published.turn) != (round.plan.digest, round.turn):
+            raise round_closed()
+        return published.state
+
+
+def _named(encoded: bytes) -> tuple[bytes, Catalogue]:
+    catalogue = Catalogue.from_bytes(encoded)
+    return catalogue_digest(catalogue), catalogue

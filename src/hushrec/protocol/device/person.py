@@ -1,0 +1,203 @@
+"""One person's side of a sync: their report is made on time, paid for and kept until it counts."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Protocol, TypeVar
+
+import msgspec
+import numpy as np
+
+from hushrec.data.profiles import Floats, Profiles
+from hushrec.protocol.clipping import Vectors, zero_vectors
+from hushrec.protocol.deployment import Policy
+from hushrec.protocol.device.attendance import Attendance
+from hushrec.protocol.device.reports import Credential, Task, new_credential
+from hushrec.protocol.ledger import Ledger, Moment
+from hushrec.protocol.messages import REPORT
+from hushrec.protocol.plan import Round, Track, read_plan
+from hushrec.protocol.publishing import Notice
+from hushrec.protocol.refusals import Refusal
+from hushrec.protocol.store import Records, Store, shelf
+from hushrec.protocol.upgrades import LedgerV1, attendance_from_v1, ledger_from_v1
+
+Result = TypeVar("Result")
+
+# The time allowed for a report: many times what a profile of the whole catalogue takes.
+_SLOT_SECONDS = 0.2
+_SLOT_SECONDS_PER_VALUE = 2e-6
+_SLOT_REHEARSALS = 3
+_STORING_SECONDS = 0.05
+_REHEARSED_ITEMS = 20
+_KEPT_IN_LOG = 200
+_ONLY = np.zeros(1, np.intp)
+
+
+class Timer(Protocol):
+    def seconds(self) -> float:
+        """A clock that never jumps."""
+
+    def wait_until(self, moment: float) -> None: ...
+
+    def by(self, moment: float, work: Callable[[], Result]) -> Result | None:
+        """Return at `moment` and no sooner: with the result, or None if it is late or failed."""
+
+
+class Sent(msgspec.Struct, frozen=True):
+    """A report that this device made: all of it but the rest of the hidden vector."""
+
+    time: float
+    model: str
+    round: int
+    size: int
+    cost: float | None
+    """The most that it can have cost, in μ²; None for an exact round."""
+    nonce: bytes
+    """Tells reports apart, where `beginning` cannot: encrypted vectors all begin alike."""
+    beginning: bytes
+
+
+class Kept(msgspec.Struct, frozen=True):
+    """A track's latest report. It stays once `counted`, for a recommender that forgets it."""
+
+    track: Track
+    report: bytes
+    counted: bool = False
+
+
+class Books(msgspec.Struct):
+    attendance: Attendance
+    ledger: Ledger
+
+
+def _books_from_v1(old: LedgerV1) -> Books:
+    return Books(attendance_from_v1(old), ledger_from_v1(old))
+
+
+RATINGS = shelf("ratings", dict[str, float])
+TIMES = shelf("rating-times", dict[str, float])
+BOOKS = shelf("ledger", Books, {1: (LedgerV1, _books_from_v1)})
+KEPT = shelf("kept-reports", Kept)
+SENT = shelf("sent", list[Sent])
+_CREDENTIALS = shelf("credentials", tuple[bytes, Credential])
+
+
+def books(records: Records) -> Books:
+    return BOOKS.get(records) or Books(Attendance(), Ledger.of())
+
+
+class Person:
+    """The `Reporter` of a real device."""
+
+    def __init__(self, store: Store, policy: Policy, timer: Timer, *, consents: bool) -> None:
+        self._store, self._policy, self._timer = store, policy, timer
+        self.consents = consents
+
+    def observe(self, now: Moment) -> None:
+        with self._store.transaction() as records:
+            own = books(records)
+            own.attendance.observe(self._policy.budget, now)
+            own.ledger.observe(self._policy.budget, now)
+            BOOKS.put(records, own)
+
+    def unsent(self, notice: Notice) -> list[Kept]:
+        lacking = {(read_plan(r.plan).digest, r.turn) for r in notice.rounds if not r.counted}
+        with self._store.snapshot() as records:
+            kept = KEPT.all(records).values()
+        return [
+            each
+            for each in kept
+            if not each.counted
+            or ((report := REPORT.decode(each.report)).plan, report.turn) in lacking
+        ]
+
+    def admit(self, round: Round, now: Moment) -> None:
+        with self._store.snapshot() as records:
+            books(records).attendance.willing(round, self._policy.budget, _ONLY)
+
+    def report(self, task: Task, now: Moment) -> Kept:
+        """It returns at a moment that is fixed before a rating is read."""
+        credential = self._credential(task)
+        if not task.round.plan.mu:
+            return self._keep(task, now, *self._made(task, credential, now))
+        started = self._timer.seconds()
+        self._rehearse(task)
+        zeros = _hidden(task, zero_vectors(task.round), credential)
+        rehearsed = self._timer.seconds()
+        slot = _SLOT_SECONDS + _SLOT_SECONDS_PER_VALUE * task.round.step.length
+        due = rehearsed + slot + _SLOT_REHEARSALS * (rehearsed - started)
+        made = self._timer.by(due, partial(self._made, task, credential, now))
+        report, cost, revision = made or (zeros, np.zeros(1), None)
+        kept = self._keep(task, now, report, cost, revision, zeros)
+        self._timer.wait_until(due + _STORING_SECONDS)
+        return kept
+
+    def settle(self, upload: Kept, refusal: Refusal | None) -> None:
+        with self._store.transaction() as records:
+            if (kept := KEPT.get(records, upload.track)) and kept.report == upload.report:
+                records.drop(KEPT.name, [upload.track])
+                if not refusal:
+                    KEPT.put(records, Kept(upload.track, upload.report, True), upload.track)
+
+    def _credential(self, task: Task) -> Credential:
+        plan = task.round.plan
+        with self._store.transaction() as records:
+            digest, credential = _CREDENTIALS.get(records, plan.track) or (b"", None)
+            if digest != plan.digest or not credential:
+                credential = new_credential(plan, task.secure_sum)
+                _CREDENTIALS.put(records, (plan.digest, credential), plan.track)
+        return credential
+
+    def _rehearse(self, task: Task) -> None:
+        """On made-up ratings. It loads what the real work needs, and shows this device's speed."""
+        assert task.catalogue
+        scale, items = self._policy.scale, task.catalogue.ids[:_REHEARSED_ITEMS]
+        made_up = dict.fromkeys(items, scale.high if scale else 1)
+        _vectors(task, Profiles.of_one(made_up, task.catalogue, scale), np.ones(1))
+
+    def _made(self, task: Task, credential: Credential, now: Moment) -> tuple[bytes, Floats, int]:
+        """The report, its cost, and the revision of the ledger that allowed it."""
+        assert task.catalogue
+        with self._store.snapshot() as records:
+            ratings, times = RATINGS.get(records) or {}, TIMES.get(records)
+            ledger = books(records).ledger
+        profile = Profiles.of_one(ratings, task.catalogue, self._policy.scale, times)
+        vectors = _vectors(task, profile, ledger.allowances(self._policy.budget, now))
+        return _hidden(task, vectors, credential), vectors.costs, ledger.revision
+
+    def _keep(
+        self,
+        task: Task,
+        now: Moment,
+        report: bytes,
+        cost: Floats,
+        revision: int | None,
+        zeros: bytes | None = None,
+    ) -> Kept:
+        """Store the report with its debit, in one transaction."""
+        round, plan = task.round, task.round.plan
+        with self._store.transaction() as records:
+            own = books(records)
+            own.attendance.willing(round, self._policy.budget, _ONLY)
+            if zeros and revision != own.ledger.revision:
+                # Another process has spent, or the person has asked to forget, in the meantime.
+                report, cost = zeros, np.zeros(1)
+            own.attendance.enter(round, _ONLY, now)
+            own.ledger.charge(_ONLY, cost, now)
+            read, most = REPORT.decode(report), round.cost if plan.mu else None
+            nonce, beginning = read.ticket.nonce, bytes(read.vector[:32])
+            sent = Sent(now.own, plan.model, round.number, len(report), most, nonce, beginning)
+            BOOKS.put(records, own)
+            KEPT.put(records, kept := Kept(plan.track, report), plan.track)
+            SENT.put(records, [*(SENT.get(records) or []), sent][-_KEPT_IN_LOG:])
+        return kept
+
+
+def _vectors(task: Task, profile: Profiles, allowance: Floats) -> Vectors:
+    try:
+        return task.vectors(profile, allowance)
+    except Exception:
+        return zero_vectors(task.round)
+
+
+def _hidden(task: Task, vectors: Vectors, credential: Credential) -> bytes:
+    return REPORT.encode(next(task.reports(vectors, [credential])))

@@ -1,0 +1,94 @@
+"""What the recommender gives a device that asks. Only the notice differs between devices."""
+
+from functools import lru_cache
+
+from hushrec.crypto.sealing import Sealer, Unsealer
+from hushrec.crypto.signing import Signer
+from hushrec.protocol.deployment import Policy
+from hushrec.protocol.publishing import (
+    MODEL,
+    NOTICE,
+    ROUND_STATE,
+    Download,
+    Grant,
+    Notice,
+    OpenRound,
+    PublishedModel,
+    RoundState,
+    state_name,
+)
+from hushrec.protocol.recommender import intake, versions
+from hushrec.protocol.recommender.records import PLANNED_CATALOGUE, TRAINING
+from hushrec.protocol.recommender.trainings import Trainings
+from hushrec.protocol.refusals import Cause, Refusal, round_closed
+from hushrec.protocol.store import Records
+
+
+class Publisher:
+    def __init__(
+        self, trainings: Trainings, policy: Policy, signing_key: bytes, model_key: bytes
+    ) -> None:
+        self._trainings, self._policy = trainings, policy
+        self._keys = Signer(signing_key), Sealer(Unsealer(model_key).public)
+        # A name stands for the same bytes for ever, so each is sealed once for all devices.
+        self.download = lru_cache(maxsize=8)(self._download)
+
+    def notice(
+        self,
+        records: Records,
+        device: str,
+        now: float,
+        withdrawn: list[str],
+        grant: Grant | None,
+    ) -> bytes:
+        rounds = [
+            OpenRound(
+                each.encoded_plan,
+                each.turn,
+                bool(intake.receipts(records, each.plan.track, each.turn.number, [device])),
+            )
+            for each in TRAINING.all(records).values()
+            if each.phase == "open"
+        ]
+        served = versions.versions(records).served
+        notice = Notice(
+            device=device,
+            time=now,
+            rounds=rounds,
+            model=served.number if served else None,
+            model_id=served.id if served else b"",
+            withdrawn=withdrawn,
+            grant=grant,
+        )
+        return NOTICE.issue(notice, *self._keys)
+
+    def _download(self, kind: Download, name: str) -> bytes:
+        return {"states": self._state, "catalogues": self._catalogue, "models": self._model}[kind](
+            name
+        )
+
+    def _state(self, name: str) -> bytes:
+        for training in self._trainings.trainings().values():
+            opened = self._trainings.open_round(training.plan.track)
+            if opened and state_name(round := opened[0]) == name:
+                state = RoundState(round.plan.digest, round.turn, opened[1])
+                return ROUND_STATE.issue(state, *self._keys)
+        raise round_closed()
+
+    def _catalogue(self, name: str) -> bytes:
+        with self._trainings.store.snapshot() as records:
+            for track, training in TRAINING.all(records).items():
+                if training.plan.catalogue.hex() == name:
+                    return PLANNED_CATALOGUE.need(records, track)
+        raise round_closed()
+
+    def _model(self, name: str) -> bytes:
+        with self._trainings.store.snapshot() as records:
+            known = {each.id.hex(): each for each in versions.versions(records).all}
+            version = known.get(name)
+            model = version and versions.stored_model(records, version.number)
+        if not (version and model):
+            raise Refusal(Cause.NOT_FOUND, "there is no such model; sync again")
+        served = model.served(private_scores=bool(self._policy.research.get("private_scores")))
+        published = PublishedModel(version.number, served, version.id)
+        return MODEL.issue(published, *self._keys)
