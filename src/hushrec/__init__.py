@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from hushrec.evaluation.trial import Watcher as Watcher
     from hushrec.models.factors.em import FactorsEM as FactorsEM
     from hushrec.models.factors.learner import Factors as Factors
+    from hushrec.models.history import Event as Event
     from hushrec.models.item_knn import ItemKNN as ItemKNN
     from hushrec.models.learner import Learner as Learner
     from hushrec.models.loading import load as load
@@ -39,6 +40,7 @@ _HOMES = {
     "Catalogue": "data.catalogue",
     "Device": "device.device",
     "Evaluation": "evaluation.metrics",
+    "Event": "models.history",
     "Factors": "models.factors.learner",
     "FactorsEM": "models.factors.em",
     "HushrecError": "errors",

@@ -72,7 +72,7 @@ class Profiles:
         own = cls.from_entries(
             np.zeros(known.sum()), items[known], values[known], (1, len(catalogue)), when
         )
-        return replace(own, catalogue=catalogue)
+        return own.of(catalogue)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -92,6 +92,10 @@ class Profiles:
         """The key and the tags of the item at each position."""
         assert self.catalogue is not None, "these profiles have no catalogue"
         return self.catalogue if isinstance(self.catalogue, Traits) else self.catalogue.traits
+
+    def of(self, catalogue: Catalogue | Traits) -> Self:
+        """The same profiles, whose positions stand for these items."""
+        return self if catalogue is self.catalogue else replace(self, catalogue=catalogue)
 
     def compacted(self) -> Self:
         """The same profiles, numbered by only the items that they hold."""

@@ -25,8 +25,7 @@ class Ratings:
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.profiles.catalogue is not self.catalogue:
-            object.__setattr__(self, "profiles", replace(self.profiles, catalogue=self.catalogue))
+        object.__setattr__(self, "profiles", self.profiles.of(self.catalogue))
 
     def __len__(self) -> int:
         return len(self.profiles.values)

@@ -1,5 +1,6 @@
 """How well a model predicts and ranks ratings that it has not seen."""
 
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -62,7 +63,7 @@ def evaluate(trial: Trial, test: Ratings) -> Evaluation:
     tested = np.flatnonzero(test.profiles.counts)
     held = test.profiles.take(tested)
     people = trial.ratings.users.positions(test.users)[tested]
-    known = trial.ratings.over(model.catalogue).profiles.take(people)
+    known = trial.profiles.take(people)
     items = model.catalogue.positions(test.catalogue)[held.items]
 
     errors: dict[str, Any] = {}
@@ -71,7 +72,8 @@ def evaluate(trial: Trial, test: Ratings) -> Evaluation:
         predicted = model.estimates(known, held.owners, items)
         measured = errors_of(predicted.values - held.values, held.owners, model.scale.span)
         errors, fallback = msgspec.structs.asdict(measured), predicted.fallback
-    found = hits(model, known, held.owners, items, 20)
+    listable = trial.shelved.catalogue.positions(test.catalogue)[held.items]
+    found = hits(trial.shelved, _before(known, held), held.owners, listable, 20)
     return Evaluation(
         model=model.learner.name,
         ndcg10=float(ndcg(found, held.counts, 10).mean()),
@@ -80,6 +82,18 @@ def evaluate(trial: Trial, test: Ratings) -> Evaluation:
         **errors,
         **msgspec.structs.asdict(trial.cost),
     )
+
+
+def _before(known: Profiles, held: Profiles) -> Profiles:
+    """The profiles, without their order for people whose test rows do not come after them.
+
+    A row drawn from the middle of a history is not what the person did next.
+    """
+    if known.times is None or held.times is None:
+        return known
+    first = np.fmin.reduceat(held.times, held.starts[:-1])
+    scattered = known.totals((known.times > first[known.owners]).astype(float)) > 0
+    return replace(known, times=np.where(scattered[known.owners], np.nan, known.times))
 
 
 def errors_of(misses: Floats, people: Positions, span: float) -> Errors:

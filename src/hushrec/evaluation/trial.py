@@ -2,15 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, Unpack
 
 import msgspec
+import numpy as np
 
 from hushrec.data.catalogue import Id
 from hushrec.data.files import FilePath
+from hushrec.data.profiles import Profiles
 from hushrec.data.ratings import Ratings, check_ratings
 from hushrec.errors import InputError
-from hushrec.models.model import Model, Predictions, Recommendations
+from hushrec.models.history import Event
+from hushrec.models.lists import Wishes
+from hushrec.models.model import Candidates, Model, Predictions, Recommendations
 from hushrec.protocol.device.reports import Task
 
 
@@ -60,18 +65,45 @@ class Trial:
     def __post_init__(self) -> None:
         check_readable(self.model, self.ratings)
 
-    def recommend(self, user: Id, n: int = 10, *, exclude: Iterable[Id] = ()) -> Recommendations:
+    @cached_property
+    def shelved(self) -> Model[Any]:
+        """The model as a device has it, which lists from its shelf."""
+        return self.model.over(self.model.shelf())
+
+    def recommend(self, user: Id, n: int = 10, **wishes: Unpack[Wishes]) -> Recommendations:
         """An unknown user gets a list marked as a fallback."""
-        return next(self.recommend_each([user], n, exclude=exclude))
+        return next(self.recommend_each([user], n, **wishes))
 
     def recommend_each(
-        self, users: Iterable[Id] | None = None, n: int = 10, *, exclude: Iterable[Id] = ()
+        self, users: Iterable[Id] | None = None, n: int = 10, **wishes: Unpack[Wishes]
     ) -> Iterator[Recommendations]:
         """A list for each of `users`; by default for everyone, in the order of `ratings.users`."""
-        profiles = self.ratings.over(self.model.catalogue).profiles
+        profiles = self.profiles
         if users is not None:
             profiles = profiles.take(self.ratings.users.positions(users))
-        return self.model.recommend_each(profiles, n, exclude=exclude)
+        return self.shelved.recommend_each(profiles, n, **wishes)
+
+    @cached_property
+    def profiles(self) -> Profiles:
+        """Everyone's ratings, numbered by the model's catalogue."""
+        return self.ratings.over(self.model.catalogue).profiles
+
+    def history(self, user: Id) -> list[Event]:
+        """One user's ratings with their times; empty for an unknown user."""
+        own, items = (
+            self.ratings.profiles.take(self.ratings.users.positions([user])),
+            self.ratings.catalogue,
+        )
+        times = np.full(len(own.items), np.nan) if own.times is None else own.times
+        return [
+            Event(items[item], value, None if np.isnan(time) else time)
+            for item, value, time in zip(
+                own.items, own.values.tolist(), times.tolist(), strict=True
+            )
+        ]
+
+    def rank(self, user: Id, candidates: Candidates) -> Recommendations:
+        return self.model.rank(self.history(user), candidates)
 
     def predict(self, user: Id, items: Iterable[Id]) -> Predictions:
         return self.model.predict(self.ratings.of(user), items)

@@ -60,6 +60,10 @@ class Learner(Method, frozen=True, kw_only=True):
         """The model's arrays. It must work once more than half of the steps are done."""
         return state
 
+    def upgraded(self, figures: Figures, catalogue: Catalogue, parameters: State) -> State:
+        """Today's arrays for those of a model file of version 1."""
+        return parameters
+
     def work(self, step: Step, profiles: Profiles) -> Positions:
         """About how many numbers `terms` holds for each profile; it sizes the batches."""
         return profiles.counts * step.width + step.tail + 1

@@ -18,8 +18,6 @@ def model_from_bytes(data: bytes, allowed: Collection[str] | None = None) -> Mod
     if allowed is not None and stored.model not in allowed:
         raise FormatError(f"the deployment file does not allow the model {stored.model[:40]!r}")
     catalogue = Catalogue.from_bytes(stored.catalogue)
-    if stored.figures.items != len(catalogue):
-        raise FormatError("malformed model: its catalogue has the wrong size; use another copy")
     try:
         learner = prepare(learner_named(stored.model, stored.settings), stored.figures)
     except InputError as error:
@@ -29,7 +27,13 @@ def model_from_bytes(data: bytes, allowed: Collection[str] | None = None) -> Mod
             f"this model is not from the class that the name {learner.name!r} stands for here; "
             f"give {stored.own_class[:40]} a name of its own, or define it last"
         )
-    return learner.model(stored.figures, catalogue, stored.parameters)
+    positional = learner.needs_catalogue or stored.from_version_1
+    if positional and stored.figures.items != len(catalogue):
+        raise FormatError("malformed model: its catalogue has the wrong size; use another copy")
+    parameters = stored.parameters
+    if stored.from_version_1:
+        parameters = learner.upgraded(stored.figures, catalogue, parameters)
+    return learner.model(stored.figures, catalogue, parameters)
 
 
 def load(path: FilePath) -> Model[Any]:

@@ -4,24 +4,32 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Generic, TypeVar
+from functools import cached_property, partial
+from itertools import repeat
+from typing import Any, Generic, Self, TypeVar, Unpack
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from hushrec.data.catalogue import Catalogue, Id
+from hushrec.data.catalogue import Catalogue, Id, Ids, as_ids
 from hushrec.data.files import FilePath, check_writable, replace_file
 from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.data.scale import Scale
+from hushrec.data.tags import Tags
 from hushrec.errors import FormatError, InputError
 from hushrec.formats import Format
 from hushrec.limits import check_setting
+from hushrec.models.catalogue.tags import usual_for_tags
+from hushrec.models.history import History, Person
+from hushrec.models.lists import SHORTLIST, Wishes, reordered, top, unwanted
 from hushrec.models.method import Figures, Method, Shapes, State, as_arrays, misfit, settings_of
 
 AnyMethod = TypeVar("AnyMethod", bound=Method)
+Candidates = Iterable[Id] | Mapping[Any, Iterable[str]]
 
+SHELF_BYTES = 2_000_000
 _SCORES_PER_BLOCK = 2_000_000
 
 
@@ -91,38 +99,94 @@ class Model(ABC, Generic[AnyMethod]):
     def scale(self) -> Scale | None:
         return self.figures.scale
 
-    def recommend(
-        self, ratings: Mapping[Any, float], n: int = 10, *, exclude: Iterable[Id] = ()
-    ) -> Recommendations:
-        """The `n` best items that are not rated, excluded or withdrawn; fewer if none are left."""
-        return next(self.recommend_each(self._profile(ratings), n, exclude=exclude))
+    def is_personal(self, profiles: Profiles) -> NDArray[np.bool_]:
+        """Whether each profile's scores are more than a fallback."""
+        return profiles.counts > 0
+
+    def alike(self, item: int, among: Positions) -> Floats:
+        """The `similarities` of some items only."""
+        return self.similarities(item)[among]
+
+    def read(self, ratings: History) -> Person:
+        """One person's history, checked, in the form that this model scores."""
+        return Person.of(ratings, self.catalogue, self.scale, not self.learner.needs_catalogue)
+
+    def recommend(self, ratings: History, n: int = 10, **wishes: Unpack[Wishes]) -> Recommendations:
+        """The `n` best items that are not the person's own, dismissed, withdrawn or unwanted."""
+        person = self.read(ratings)
+        return next(self.recommend_each(person.profile, n, dismissed=person.dismissed, **wishes))
 
     def recommend_each(
-        self, profiles: Profiles, n: int = 10, *, exclude: Iterable[Id] = ()
+        self,
+        profiles: Profiles,
+        n: int = 10,
+        *,
+        dismissed: Iterable[Id] = (),
+        **wishes: Unpack[Wishes],
     ) -> Iterator[Recommendations]:
         """One list for each profile, a block of people at a time."""
-        for batch, items, scores in self.best(profiles, n, exclude):
-            for count, row, values in zip(batch.counts, items, scores, strict=True):
-                yield self._listed(row, values, fallback=not count)
+        variety, refused = wishes.get("variety", 0), self.catalogue.positions(dismissed)
+        refused = refused[refused >= 0]
+        barred = np.append(unwanted(self.catalogue, wishes), refused)
+        spare = SHORTLIST if variety or len(refused) else 0
+        for batch, *lists in self.best(profiles, n, barred, wishes.get("repeats", False), spare):
+            for personal, items, scores in zip(self.is_personal(batch), *lists, strict=True):
+                if spare:
+                    items, scores = reordered(items, scores, n, variety, refused, self.alike)
+                yield self._listed(items, scores, fallback=not personal)
 
     def best(
-        self, profiles: Profiles, n: int, exclude: Iterable[Id] = ()
+        self,
+        profiles: Profiles,
+        n: int,
+        barred: Positions | None = None,
+        repeats: bool = False,
+        spare: int = 0,
     ) -> Iterator[tuple[Profiles, Positions, Floats]]:
-        """Blocks of profiles, with their best items by position. A score of -inf is no item."""
-        barred = np.concatenate([self._withdrawn, self.catalogue.positions(exclude)])
+        """Blocks of profiles, with their `n + spare` best items. A score of -inf is no item."""
+        check_setting("n", n or 0, 1, 10**9)
         for people in blocks(np.full(len(profiles), len(self.catalogue)), _SCORES_PER_BLOCK):
             batch = profiles.take(people)
             with _solvable():
                 scores = self.scores(batch)
-            scores[batch.owners, batch.items] = -np.inf
-            scores[:, barred[barred >= 0]] = -np.inf
-            yield batch, *top(scores, n)
+            if not repeats:
+                own = self._positions(batch)
+                scores[batch.owners[own >= 0], own[own >= 0]] = -np.inf
+            scores[:, self._withdrawn] = -np.inf
+            if barred is not None:
+                scores[:, barred] = -np.inf
+            self._make_room(batch, scores, n)
+            yield batch, *top(scores, min(n + spare, 10**9))
 
-    def predict(self, ratings: Mapping[Any, float], items: Iterable[Id]) -> Predictions:
+    def rank(self, ratings: History, candidates: Candidates) -> Recommendations:
+        """The candidates, best first and dismissed ones last. Only withdrawn ones are left out.
+
+        Give `{id: tags}` for items that the catalogue may lack.
+        """
+        person, own = self.read(ratings), self.catalogue
+        given = candidates.values() if isinstance(candidates, Mapping) else repeat(())
+        tags = {
+            item: own.tags_of(item) or tuple(as_ids(told or ()))
+            for item, told in zip(as_ids(candidates), given, strict=False)
+            if item not in own.withdrawn
+        }
+        if not tags:
+            return Recommendations([], [])
+        with _solvable():
+            listed = Catalogue(Ids(tags), tags=Tags.of(tags.values()))
+            scores = self._candidate_scores(person.profile, listed).astype(float)
+        usable = np.isfinite(scores)
+        usable[[item for item in listed.positions(person.dismissed) if item >= 0]] = False
+        scores[~usable] = scores[usable].min(initial=0) - 1
+        order = np.argsort(-scores, kind="stable")
+        fallback = not self.is_personal(person.profile)[0]
+        return Recommendations([listed[at] for at in order], scores[order].tolist(), fallback)
+
+    def predict(self, ratings: History, items: Iterable[Id]) -> Predictions:
         """The ratings that someone with `ratings` would give to `items`."""
         wanted = self.catalogue.positions(items)
         with _solvable():
-            return self.estimates(self._profile(ratings), np.zeros_like(wanted), wanted)
+            return self.estimates(self.read(ratings).profile, np.zeros_like(wanted), wanted)
 
     def similar_items(self, item: Id, n: int = 10) -> Recommendations:
         """The `n` items most like `item`."""
@@ -134,10 +198,29 @@ class Model(ABC, Generic[AnyMethod]):
         items, scores = top(alike[None], n)
         return self._listed(items[0], scores[0])
 
-    def withdraw(self, items: Iterable[Id]) -> "Model[Any]":
-        """A copy that never lists these items."""
-        catalogue = self.catalogue.withdrawing(items)
+    def over(self, catalogue: Catalogue) -> Self:
+        """The same model, listing from another catalogue."""
+        if catalogue is self.catalogue:
+            return self
+        if self.learner.needs_catalogue and catalogue.ids != self.catalogue.ids:
+            raise InputError(
+                f"{self.learner.name} scores only the items that it was trained on; train it again"
+            )
         return type(self)(self.learner, self.figures, catalogue, self.parameters)
+
+    def shelf(self, catalogue: Catalogue | None = None, size: int = SHELF_BYTES) -> Catalogue:
+        """What a device lists from: about `size` bytes of `catalogue`, by default the model's.
+
+        A model that knows items by position needs all of its own, and can use no other.
+        """
+        own = self.catalogue
+        if own.vectors is None:
+            return own
+        return Catalogue(own, own.titles, own.withdrawn, tags=own.all_tags, added=own.added)
+
+    def withdraw(self, items: Iterable[Id]) -> Self:
+        """A copy that never lists these items."""
+        return self.over(self.catalogue.withdrawing(items))
 
     def save(self, path: FilePath) -> None:
         check_writable(path)
@@ -145,14 +228,14 @@ class Model(ABC, Generic[AnyMethod]):
 
     def to_bytes(self) -> bytes:
         """All of the model, with the checkpoint from which a training can resume."""
-        return self._encoded(self.parameters)
+        return self._encoded(self.catalogue, self.parameters)
 
     def served(self, *, private_scores: bool = False) -> bytes:
         """What devices download. With `private_scores`, a model that can keeps its scores back."""
-        return self._encoded({name: self.parameters[name] for name in self.shapes()})
+        return self._encoded(self.shelf(), {name: self.parameters[name] for name in self.shapes()})
 
-    def _encoded(self, arrays: State) -> bytes:
-        learner, catalogue = self.learner, self.catalogue.to_bytes()
+    def _encoded(self, listed: Catalogue, arrays: State) -> bytes:
+        learner, catalogue = self.learner, listed.to_bytes()
         named = learner.name, settings_of(learner)
         return MODEL.encode(_Stored(*named, self.figures, catalogue, arrays, own_class(learner)))
 
@@ -163,10 +246,21 @@ class Model(ABC, Generic[AnyMethod]):
     def _withdrawn(self) -> Positions:
         return self.catalogue.positions(self.catalogue.withdrawn)
 
-    def _profile(self, ratings: Mapping[Any, float]) -> Profiles:
-        if not isinstance(ratings, Mapping):
-            raise InputError("a model knows no users; pass one person's ratings as {item: value}")
-        return Profiles.of_one(ratings, self.catalogue, self.scale)
+    def _positions(self, profiles: Profiles) -> Positions:
+        """Where each entry's item is in the catalogue; -1 if it is not."""
+        return profiles.items
+
+    def _make_room(self, profiles: Profiles, scores: Floats, n: int) -> None:
+        """Change the scores, in place, so that lists of `n` have room for new items."""
+
+    def _candidate_scores(self, profile: Profiles, candidates: Catalogue) -> Floats:
+        """An item outside the catalogue gets the score that is usual for its tags."""
+        scores, positions = self.scores(profile)[0], self.catalogue.positions(candidates)
+        scored = np.flatnonzero(np.isfinite(scores))
+        usual = usual_for_tags(
+            self.catalogue.traits.take(scored), scores[scored], candidates.traits
+        )
+        return np.where(positions < 0, usual, scores[positions])
 
     def _listed(self, items: Positions, scores: Floats, fallback: bool = False) -> Recommendations:
         listed = scores > -np.inf
@@ -182,16 +276,6 @@ def _solvable() -> Iterator[None]:
         raise FormatError("the model's numbers are damaged; train or fetch it again") from None
 
 
-def top(scores: Floats, n: int) -> tuple[Positions, Floats]:
-    """The positions and values of each row's `n` largest scores, best first."""
-    check_setting("n", n or 0, 1, 10**9)
-    rest = max(scores.shape[1] - int(n), 0)
-    chosen = np.sort(np.argpartition(scores, rest, axis=1)[:, rest:], axis=1)
-    order = np.argsort(-np.take_along_axis(scores, chosen, 1), axis=1, kind="stable")
-    best = np.take_along_axis(chosen, order, 1)
-    return best, np.take_along_axis(scores, best, 1)
-
-
 def own_class(method: Method) -> str:
     """The class's name, unless it comes with hushrec."""
     return "" if method.__module__.startswith("hushrec.") else type(method).__name__
@@ -204,6 +288,7 @@ class _Stored(msgspec.Struct, omit_defaults=True):
     catalogue: bytes
     parameters: State
     own_class: str = ""
+    from_version_1: bool = False
 
 
-MODEL = Format("model", _Stored)
+MODEL = Format("model", _Stored, 2, {1: (_Stored, partial(replace, from_version_1=True))})

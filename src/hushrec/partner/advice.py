@@ -14,7 +14,7 @@ from scipy.special import expit
 from hushrec.data.profiles import Floats, Positions, blocks
 from hushrec.models.factors.learner import Factors
 from hushrec.models.factors.model import FactorModel
-from hushrec.models.model import top
+from hushrec.models.lists import top
 from hushrec.partner.company import Company
 from hushrec.partner.schemes import Scheme
 from hushrec.partner.similarity import formulas

@@ -15,8 +15,8 @@ from hushrec.models.drivers import prepare
 from hushrec.models.factors.evidence import blend, denoised, ratio, shrunk
 from hushrec.models.factors.learner import Factors
 from hushrec.models.factors.model import ItemFactors
+from hushrec.models.lists import top
 from hushrec.models.method import Figures
-from hushrec.models.model import top
 
 NOISE = 2**0.5 / 1.848
 TRAIN, TEST = planted_ratings(users=1000, items=60).split(random_state=0)

@@ -25,7 +25,7 @@ from hushrec.evaluation.partner.result import (
 from hushrec.evaluation.trial import Watcher
 from hushrec.limits import check_setting
 from hushrec.models.factors.learner import Factors
-from hushrec.models.model import top
+from hushrec.models.lists import top
 from hushrec.partner.advice import Advisor, NeighbourAdvisor, TasteAdvisor
 from hushrec.partner.company import Company
 from hushrec.partner.schemes import DEFAULT_NEIGHBOURS, TASTES, scheme_named

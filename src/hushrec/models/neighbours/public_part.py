@@ -1,16 +1,14 @@
 """The part of a neighbour model that a device holds when the rest stays with others."""
 
-from collections.abc import Iterable, Iterator
 from copy import copy
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hushrec.data.catalogue import Catalogue, Id
+from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Profiles
 from hushrec.models.method import Figures, Shapes, State
-from hushrec.models.model import Recommendations
 from hushrec.models.neighbours.averages import Averages
 from hushrec.models.neighbours.neighbourhood import (
     Neighbourhood,
@@ -54,11 +52,8 @@ class PublicPart(NeighbourModel[Neighbourhood]):
     def totals(self, profiles: Profiles) -> Floats:
         return self._tallies(profiles)[: 1 + len(self.rule.features)]
 
-    def recommend_each(
-        self, profiles: Profiles, n: int = 10, *, exclude: Iterable[Id] = ()
-    ) -> Iterator[Recommendations]:
-        for listed in super().recommend_each(profiles, n, exclude=exclude):
-            yield replace(listed, fallback=listed.fallback or not self._given[0].any())
+    def is_personal(self, profiles: Profiles) -> NDArray[np.bool_]:
+        return super().is_personal(profiles) & bool(self._given[0].any())
 
     def _block_scores(self, profiles: Profiles) -> Floats:
         scores = self.learner.scores(self.averages, profiles, self._tallies(profiles))

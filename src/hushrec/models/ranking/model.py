@@ -1,61 +1,71 @@
-"""The trained ranking model, and how it reads a profile."""
+"""The trained ranking model."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from hushrec.data.profiles import Floats, Profiles
-from hushrec.models.method import Figures, Shapes
-from hushrec.models.model import Model
+from hushrec.data.profiles import Floats, Positions, Profiles
+from hushrec.errors import FormatError, InputError
+from hushrec.limits import check_setting
+from hushrec.models.catalogue.keyed import KeyedModel
+from hushrec.models.catalogue.recency import is_ordered, places
+from hushrec.models.method import Shapes
+from hushrec.models.ranking.scoring import COMPONENTS, Items, People, scoring_shapes
+
+_TAGS_IN_SIMILARITY = 1 / 3
 
 
-def interest(figures: Figures, profiles: Profiles) -> Floats:
-    """One number per entry: 1 for a rating of any value, and √log₂(1 + n) for n plays."""
-    if figures.scale is not None:
-        return np.ones(len(profiles.items))
-    strengths: Floats = np.sqrt(np.log2(1 + profiles.values))
-    return strengths
-
-
-class RankingModel(Model[Any]):
-    """score(i) = popularity[i] + lifts[i] · factors[i] · Σ_j interest_j · weights[j] · factors[j]
-
-    The checkpoint is the recommender's estimate.
-    """
+class RankingModel(KeyedModel[Any]):
+    """A score is a blend of the `COMPONENTS`. The checkpoint is the recommender's estimate."""
 
     def shapes(self) -> Shapes:
-        items, rank = self.figures.items, self.learner.width
-        return dict.fromkeys(["weights", "lifts", "popularity"], (items,)) | {
-            "factors": (items, rank)
-        }
+        sizes = self.length("keys"), self.length("tags"), self.learner.width
+        return super().shapes() | scoring_shapes(*sizes)
 
     def checkpoint(self) -> Shapes:
-        items, rank = self.figures.items, self.learner.width
+        rows = self.length("keys")
         return (
-            dict.fromkeys(["support", "support_variance", "loading_variance"], (items,))
-            | {"loadings": (items, rank)}
-            | dict.fromkeys(["size", "people"], (1,))
+            super().checkpoint()
+            | dict.fromkeys(["support", "support_variance", "loading_variance"], (rows,))
+            | {"loadings": (rows, self.learner.width), "count_variance": (self.figures.items,)}
+            | {"heard": (), "people": ()}
         )
 
+    def blend(self, *, ordered: bool = True) -> dict[str, float]:
+        """Each component's weight, for histories with an order or for those without."""
+        return dict(zip(COMPONENTS, self.parameters["blends"][int(ordered)].tolist(), strict=True))
+
+    def blended(self, weights: Mapping[str, float]) -> Self:
+        """A copy in which these components have these weights, for every history."""
+        blends = self.parameters["blends"].copy()
+        for name, weight in weights.items():
+            if name not in COMPONENTS:
+                raise InputError(f"no component is called {name!r}; use {', '.join(COMPONENTS)}")
+            check_setting(f"the weight of {name}", weight, -1e3, 1e3)
+            blends[:, COMPONENTS.index(name)] = weight
+        arrays = self.parameters | {"blends": blends}
+        return type(self)(self.learner, self.figures, self.catalogue, arrays)
+
     def scores(self, profiles: Profiles) -> Floats:
-        entries = interest(self.figures, profiles) * self.parameters["weights"][profiles.items]
-        tastes = profiles.matrix(entries.astype(np.float32)) @ self.parameters["factors"]
-        scores: Floats = tastes @ self._lifted
-        scores += self.parameters["popularity"]
-        return scores
+        items, own, arrays = self._items, self.described(profiles), self.parameters
+        people = People.of(arrays, self.figures, own, Items.of(arrays, own.traits))
+        return people.blended(items, arrays["blends"][is_ordered(own, places(own)).astype(int)])
 
     def similarities(self, item: int) -> Floats:
-        """The cosine between items' factors, nearer to 0 where little is known of either."""
-        alike: Floats = self._directions @ self._directions[item]
-        return alike
+        return self.alike(item, slice(None))
+
+    def alike(self, item: int, among: Positions | slice) -> Floats:
+        """The cosine between directions, nearer to 0 where little is known, and between tags."""
+        directions = self._items.directions
+        alike = directions[among] @ directions[item]
+        if len(self._items.tags):
+            alike += _TAGS_IN_SIMILARITY * (self.shared_tags(item, among) - alike)
+        return np.where(alike, alike, np.nan)
 
     @cached_property
-    def _lifted(self) -> Floats:
-        return np.ascontiguousarray(self.parameters["factors"].T * self.parameters["lifts"])
-
-    @cached_property
-    def _directions(self) -> Floats:
-        factors = self.parameters["factors"].astype(np.float64)
-        squares = (factors**2).sum(1, keepdims=True)
-        return factors / np.where(squares > 0, np.sqrt(squares + squares.mean() / 4), np.nan)
+    def _items(self) -> Items:
+        if self.parameters["floor"] < 0 or (self.parameters["rarities"] < 0).any():
+            raise FormatError("the model's numbers are damaged; train or fetch it again")
+        return Items.of(self.parameters, self.catalogue.traits)
