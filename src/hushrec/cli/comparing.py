@@ -65,7 +65,7 @@ def compare(
 
     if csv:
         check_table_path(csv, file, test, reading.titles, reading.items)
-    ratings, held = reading.split(file, test, None) if test else (reading.read(file), None)
+    ratings, held = reading.read_split(file, test) if test else (reading.read(file), None)
     describe(ratings)
     usual = ["factors", "ranking"] if ratings.scale else ["ranking"]
     learners = {text: _learner(text, ratings) for text in models or usual}

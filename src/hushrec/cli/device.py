@@ -72,7 +72,7 @@ def import_ratings(
 
     with _open(folder) as device:
         scale = device.deployment.policy.scale
-        ratings = read_profile(file, scale=scale, user=user, **asdict(columns))
+        ratings = read_profile(file, scale=scale, user=user, **columns.options())
         device.import_ratings(ratings)
     say(f"Stored {counted(len(ratings), 'rating' if scale else 'play count')}.")
 

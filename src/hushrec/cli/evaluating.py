@@ -1,7 +1,7 @@
 """Commands for trying hushrec on a file: inspect and evaluate."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -17,7 +17,13 @@ from hushrec.cli.options import (
     grouped,
 )
 from hushrec.cli.output import note, print_json, print_table, say, watching
-from hushrec.cli.results import ReportFile, describe, show_columns
+from hushrec.cli.results import ReportFile, describe, show_by_time, show_columns
+from hushrec.errors import HushrecError, InputError
+
+if TYPE_CHECKING:
+    from hushrec.data.ratings import Ratings
+    from hushrec.evaluation.metrics import Evaluation
+    from hushrec.models.learner import Learner
 
 app = command_group()
 
@@ -62,6 +68,10 @@ def evaluate(
     file: RatingsFile,
     *,
     test: TestFile = None,
+    split: Annotated[
+        Literal["random", "time", "last"] | None,
+        Option(help="Hold out a random 20%, each user's latest 20%, or each user's last row."),
+    ] = None,
     model: ModelName = None,
     simulating: Simulating,
     settings: Settings,
@@ -83,20 +93,29 @@ def evaluate(
         check_report_path(report)
     if save:
         check_writable(save, file, test, reading.titles, reading.items)
-    train, held = reading.split(file, test, simulating.seed)
+    if test and split:
+        raise InputError("--test gives the test rows, so there is nothing to --split; drop one")
+    if test:
+        whole, (train, held) = None, reading.read_split(file, test)
+    else:
+        whole, split = reading.read(file), split or "random"
+        train, held = whole.split(random_state=simulating.seed, by=split)
     describe(train)
     with watching() as watcher:
         learner = settings.learner(model, train)
         trial = simulate(learner, train, watcher=watcher, **simulating.keywords())
     if save:
         trial.save(save)
+    by_time = _by_time(learner, whole, simulating) if whole and split == "random" else None
     if as_json:
-        print_json(metrics.evaluate(trial, held).as_dict())
+        timed = {f"{key}_by_time": getattr(by_time, key, None) for key in ("rmse", "ndcg10")}
+        print_json(metrics.evaluate(trial, held).as_dict() | {"split": split} | timed)
         if not report:
             return
     columns = beside_references(learner, trial, held, simulating.seed)
     if not as_json:
         show_columns(columns, held)
+        show_by_time(by_time)
     if report:
         given = Conditions(**simulating.keywords())
         with watching() as watcher:
@@ -104,3 +123,25 @@ def evaluate(
                 report, learner, trial, held, given, columns, source=file.name, watcher=watcher
             )
         note(f"The report is in {report}.")
+
+
+def _by_time(learner: "Learner", whole: "Ratings", simulating: Simulating) -> "Evaluation | None":
+    """The same training on each user's earlier rows, with the same noise but no cryptography."""
+    from hushrec.evaluation import metrics
+    from hushrec.evaluation.comparison import Stages
+    from hushrec.evaluation.simulation.run import simulate
+
+    if whole.profiles.times is None:
+        return None
+    costly = ("sum", "key_bits", "quotients", "groups", "http", "cluster", "cheaters")
+    conditions = {name: value for name, value in asdict(simulating).items() if name not in costly}
+    try:
+        train, held = whole.split(random_state=simulating.seed, by="time")
+        with watching() as watcher:
+            stage = Stages(watcher, 1, quiet=True)
+            stage.begin("training again, split by time")
+            trial = simulate(learner, train, watcher=stage, sum="plain", **conditions)
+        return metrics.evaluate(trial, held)
+    except HushrecError as error:  # the first training's figures are still worth having
+        note(f"There is no figure by time: {error}")
+        return None

@@ -2,16 +2,17 @@
 
 import math
 import re
+from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Option
 
 from hushrec.cli.options import (
     AsJson,
-    Encoding,
     Exact,
+    ItemColumns,
     Joins,
     ModelName,
     Seed,
@@ -23,6 +24,7 @@ from hushrec.cli.output import note, print_json, print_table, say, size
 from hushrec.errors import InputError
 
 if TYPE_CHECKING:
+    from hushrec.data.reading.options import CatalogueOptions
     from hushrec.protocol.ledger import Budget
     from hushrec.protocol.recommender.quoting import Quote
     from hushrec.protocol.recommender.versions import Versions
@@ -172,16 +174,21 @@ def status(folder: Folder, as_json: AsJson = False) -> None:
 
 
 @items.command("add")
+@grouped
 def add_items(
     folder: Folder,
-    file: Annotated[Path, Argument(help="Item ids, one a line, with or without titles.")],
-    encoding: Encoding = "utf-8",
+    file: Annotated[Path, Argument(help="One id a line, or a table: id, title, tags, added.")],
+    *,
+    columns: ItemColumns,
 ) -> None:
     """Add items, or restore withdrawn ones. The next training learns them."""
-    from hushrec.data.reading import read_catalogue
+    from hushrec.data.reading.catalogue import catalogue_and_notes
 
+    catalogue, notes = catalogue_and_notes(file, cast("CatalogueOptions", asdict(columns)))
+    for text in notes:
+        note(text)
     with _operator(folder) as operator:
-        counts = operator.add_items(read_catalogue(file, encoding=encoding))
+        counts = operator.add_items(catalogue)
     say(f"The catalogue has {counts.items:,} items, {counts.withdrawn:,} withdrawn.")
 
 

@@ -30,9 +30,7 @@ SumName = Literal[
 ]
 
 RatingsFile = Annotated[Path, Argument(metavar="FILE", help="Ratings or play counts.")]
-TestFile = Annotated[
-    Path | None, Option(metavar="FILE", help="Test rows; by default a random 20% of FILE.")
-]
+TestFile = Annotated[Path | None, Option(metavar="FILE", help="Test rows; by default 20% of FILE.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Encoding = Annotated[str, Option(metavar="NAME", help="Of text files, such as latin-1.")]
 ScaleOption = Annotated[
@@ -40,6 +38,9 @@ ScaleOption = Annotated[
 ]
 KindOption = Annotated[Literal["ratings", "plays"] | None, Option(help="What the values are.")]
 Column = Annotated[str | None, Option(metavar="NAME", help="By name, or by number from 1.")]
+CatalogueColumn = Annotated[str | None, Option(metavar="NAME", help="In the catalogue.")]
+_IF_IT_DIFFERS = "If it differs from --encoding."
+OtherEncoding = Annotated[str | None, Option(metavar="NAME", help=_IF_IT_DIFFERS)]
 Seed = Annotated[
     int | None,
     Option(min=0, help="Fixes splits, dropouts and initial factors; never keys or noise."),
@@ -94,34 +95,82 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @dataclass
-class Columns:
-    user_column: Column = None
+class Layout:
+    """What may be said of any file."""
+
     item_column: Column = None
-    value_column: Column = None
     time_column: Column = None
     encoding: Encoding = "utf-8"
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether a row names the columns.")
+    ] = None
+    multiline: Annotated[
+        bool | None,
+        Option("--multiline/--no-multiline", help="Whether a quoted cell can span lines."),
+    ] = None
+    day_first: Annotated[
+        bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")
+    ] = None
+
+
+@dataclass
+class ItemColumns(Layout):
+    title_column: Column = None
+    tags_column: Column = None
+
+
+@dataclass
+class Columns(Layout):
+    user_column: Column = None
+    value_column: Annotated[
+        str | None, Option(metavar="NAME", help="Or none, if each row is one play.")
+    ] = None
+    event_column: Column = None
+    event: Annotated[
+        list[str] | None, Option(metavar="NAME=WEIGHT", help="The weight of a type of event.")
+    ] = None
+    unrated: Annotated[
+        list[str] | None, Option(metavar="CODE", help="Skip the rows that have this value.")
+    ] = None
+
+    def options(self) -> dict[str, Any]:
+        """As the readers take them."""
+        options, weights = asdict(self), {}
+        for pair in options.pop("event") or ():
+            name, _, weight = pair.rpartition("=")
+            try:
+                weights[name] = float(weight)
+            except ValueError:
+                raise InputError(f"--event takes NAME=WEIGHT, as in cart=2, not {pair!r}") from None
+        return options | {"events": weights, "unrated": self.unrated or None}
 
 
 @dataclass
 class Reading(Columns):
     scale: ScaleOption = None
     kind: KindOption = None
+    test_encoding: OtherEncoding = None
     titles: Annotated[Path | None, Option(metavar="FILE", help="Item ids and titles.")] = None
     items: Annotated[
         Path | None, Option(metavar="FILE", help="A catalogue: id, title, tags, added.")
     ] = None
+    items_encoding: Annotated[
+        str | None,
+        Option("--items-encoding", "--titles-encoding", metavar="NAME", help=_IF_IT_DIFFERS),
+    ] = None
+    id_column: CatalogueColumn = None
+    title_column: CatalogueColumn = None
+    tags_column: CatalogueColumn = None
 
     def read(self, file: Path) -> "Ratings":
         from hushrec.data.reading import read_ratings
 
-        return read_ratings(file, **asdict(self))
+        return read_ratings(file, **self.options())
 
-    def split(self, file: Path, test: Path | None, seed: int | None) -> "tuple[Ratings, Ratings]":
+    def read_split(self, file: Path, test: Path) -> "tuple[Ratings, Ratings]":
         from hushrec.data.reading import read_split
 
-        if test is None:
-            return self.read(file).split(random_state=seed)
-        return read_split(file, test, **asdict(self))
+        return read_split(file, test, **self.options())
 
 
 @dataclass

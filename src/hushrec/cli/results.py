@@ -66,3 +66,13 @@ def show_columns(columns: "Mapping[str, Evaluation]", test: "Ratings") -> None:
         "upload per peer's answer": size(cost.answer_bytes),
     }
     print_table([row for row in spent.items() if row[1] is not None], text_columns=2)
+
+
+def show_by_time(found: "Evaluation | None") -> None:
+    if found is None:
+        return
+    errors = "" if found.rmse is None else f"RMSE {found.rmse:.4f}, "
+    say(
+        f"\nSplit by time: {errors}nDCG@10 {found.ndcg10:.4f}. Expect this in an app: "
+        "a random split lets the model see each user's future."
+    )

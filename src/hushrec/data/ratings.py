@@ -1,14 +1,17 @@
 """A table of ratings or play counts, held by position with the callers' ids beside it."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hushrec.data.catalogue import Catalogue, Id, Ids
-from hushrec.data.profiles import Profiles
+from hushrec.data.profiles import Positions, Profiles
 from hushrec.data.scale import Kind, Scale, kind_of
 from hushrec.errors import InputError
+
+SplitBy = Literal["random", "time", "last"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,14 +53,25 @@ class Ratings:
         pairs = zip(own.items.tolist(), own.values.tolist(), strict=True)
         return {self.catalogue[item]: value for item, value in pairs}
 
-    def split(self, test_size: float = 0.2, random_state: int | None = None) -> tuple[Self, Self]:
-        """Training and test rows, drawn at random. Both keep every user and item."""
+    def split(
+        self, test_size: float = 0.2, random_state: int | None = None, by: SplitBy = "random"
+    ) -> tuple[Self, Self]:
+        """Training and test rows. Both keep every user and item.
+
+        The test rows are drawn at "random", or are each user's latest by "time", or only each
+        user's "last" one. `random_state` then orders equal times.
+        """
         if not 0 < test_size < 1:
             raise InputError(f"test_size is a fraction between 0 and 1, not {test_size}")
+        if by not in get_args(SplitBy):
+            raise InputError(f"a split is by random, time or last, not {by!r}")
         if len(self) < 2:
             raise InputError("one rating cannot be split into training and test rows; add more")
-        held = min(max(1, round(test_size * len(self))), len(self) - 1)
-        test = np.random.default_rng(random_state).permutation(len(self)) < held
+        lots = np.random.default_rng(random_state).permutation(len(self))
+        if by == "random":
+            test = lots < min(max(1, round(test_size * len(self))), len(self) - 1)
+        else:
+            test = _latest(self.profiles, test_size if by == "time" else 0, lots)
         return (
             replace(self, profiles=self.profiles.keep(~test)),
             replace(self, profiles=self.profiles.keep(test)),
@@ -74,6 +88,22 @@ class Ratings:
             own.owners, places[own.items], own.values, shape, own.times
         )
         return replace(self, catalogue=catalogue, profiles=profiles)
+
+
+def _latest(own: Profiles, share: float, lots: Positions) -> NDArray[np.bool_]:
+    """Each person's latest entries: at least one, but never their only one, nor an undated one."""
+    if own.times is None:
+        raise InputError(
+            "a split by time needs times; name their column with --time-column (time_column=)"
+        )
+    undated = np.isnan(own.times)
+    order = np.lexsort((lots, np.where(undated, -np.inf, own.times), own.owners))
+    held = np.minimum(np.maximum(np.round(share * own.counts), 1), own.counts - 1)
+    latest = np.empty(len(order), np.bool_)
+    latest[order] = np.arange(len(order)) >= (own.starts[1:] - held)[own.owners]
+    if not (latest := latest & ~undated).any():
+        raise InputError("no user has a dated row to hold out and another to learn from; add more")
+    return latest
 
 
 def check_ratings(given: object) -> None:

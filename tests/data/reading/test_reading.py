@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from support import FIXTURES
 
-from hushrec.data.reading import read_catalogue, read_profile, read_ratings, read_split, sources
+from hushrec.data.reading import contents, read_catalogue, read_profile, read_ratings, read_split
 from hushrec.data.scale import Scale
 from hushrec.errors import InputError
 
@@ -23,16 +23,6 @@ CLEAN = FIXTURES / "inputs" / "clean.csv"
 SMALL = {"1": {"a": 4.5, "b": 2}, "2": {"a": 3, "c": 1}}
 ROWS = "1,a,4.5\n1,b,2\n2,a,3\n2,c,1\n"
 HEAD = "user,item,rating\n"
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="data.csv"):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return save
 
 
 def by_user(ratings):
@@ -177,7 +167,7 @@ def test_stray_quotes_and_split_accents_keep_ids_whole(saved):
         ("1\t\t4\n2\t\t5\n", "line 1: the item"),
         ("user,Dune,Up,Heat\nana,1,2,3\nbo,4,5,1\n", r"--item-column \(item_column=\)"),
         ("ann,dune,\nbo,up,3\ncy,up,4\n", "line 1: the value"),
-        ("2020-01-01,1,2,4\n2020-01-02,1,3,5\n", "--user-column"),
+        ("2020-01-01,1,2,4\n2020-01-02,1,3,5\n", "times in column 1 show"),
         ("u,a,4,5\nv,a,3,0\n", "If 4,5 is one number"),
         ("user,item,age,price\n1,a,30,4\n", "--value-column"),
         ("user,item,rating,rating\n1,a,3,4\n", "share a name"),
@@ -187,7 +177,7 @@ def test_stray_quotes_and_split_accents_keep_ids_whole(saved):
         ('{"user":1,"item":2}\n\n{"user":1,\n', "line 3: not one whole JSON object"),
         ('{"user":1,"item":2}\n\n{"user":1}\n', "line 3: the item"),
         ('{"user":1,"item":2}\n{"user":' + "[" * 10**5 + "]" * 10**5 + "}", "line 2"),
-        ('[{"user":1,"item":2}]', "JSON Lines"),
+        ('[{"user":1,"item":2},', "not whole JSON"),
         ("user,item\nZoë,a\n".encode("cp1252"), "line 2: .*--encoding"),
         ((HEAD + ROWS).encode("utf-16-le"), "--encoding"),
         (gzip.compress(ROWS.encode())[:-9], "cut-off gzip"),
@@ -215,7 +205,7 @@ def test_size_limits(saved, monkeypatch):
         read_ratings(saved(gzip.compress(b"1,a,4\n" * (1 << 20)) * 6))
     with pytest.raises(InputError, match="lack its 902 columns"):
         read_ratings(saved("user,item" + ",x" * 900 + "\n" + "1,a\n" * 20_000))
-    monkeypatch.setattr(sources, "MOST_BYTES", 10)
+    monkeypatch.setattr(contents, "MOST_BYTES", 10)
     with pytest.raises(InputError, match="holds more than"):
         read_ratings(saved(ROWS))
 

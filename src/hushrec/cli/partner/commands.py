@@ -190,7 +190,7 @@ def recommend(
     from hushrec.service.partner.client import lists_table
 
     if out:
-        check_table_path(out, file, asking.customers, asking.titles)
+        check_table_path(out, file, asking.customers, asking.titles, asking.items)
     elif customer is None:
         raise InputError("name a customer, or give --out lists.csv for everybody's lists")
     with asking.guest(file) as guest:

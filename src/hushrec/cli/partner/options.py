@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from hushrec.cli.options import Reading
+from hushrec.cli.options import Column, OtherEncoding, Reading
 from hushrec.cli.output import note
 from hushrec.partner.schemes import SchemeName
 
@@ -68,6 +68,8 @@ class Asking(Reading):
     customers: Annotated[
         Path | None, Option(metavar="FILE", help="Ids of customers without ratings, one a line.")
     ] = None
+    customers_column: Column = None
+    customers_encoding: OtherEncoding = None
     url: Annotated[str | None, Option(help="By default the one in the partner's public part.")] = (
         None
     )
@@ -114,7 +116,12 @@ class Asking(Reading):
 
         with store.transaction() as records:
             if self.customers:
-                ids = read_customers(self.customers, encoding=self.encoding)
+                ids = read_customers(
+                    self.customers,
+                    encoding=self.customers_encoding or self.encoding,
+                    column=self.customers_column,
+                    user_column=self.user_column,
+                )
                 OTHER_CUSTOMERS.put(records, ids)
             ids = OTHER_CUSTOMERS.get(records) or []
         if ids:

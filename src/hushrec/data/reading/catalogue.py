@@ -1,106 +1,130 @@
 """Reading a catalogue: items with their titles, tags, dates and vectors."""
 
+from collections.abc import Iterable
+from typing import Unpack
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from hushrec.data.catalogue import LONGEST_ID, Catalogue, Ids
 from hushrec.data.profiles import Positions
-from hushrec.data.reading.columns import Column, data_columns, is_numeric, named, position
-from hushrec.data.reading.entries import read_ids
-from hushrec.data.reading.names import ADDED, ITEM_ID, LISTS, TAGS, TITLE, VECTOR, plain
-from hushrec.data.reading.sources import Source, open_table
-from hushrec.data.reading.table import Table, counted, distinct, shown
-from hushrec.data.reading.times import looks_like_time, read_times
+from hushrec.data.reading.columns import (
+    chosen_columns,
+    data_columns,
+    ending_in,
+    is_date,
+    is_numeric,
+    named,
+)
+from hushrec.data.reading.ids import read_ids
+from hushrec.data.reading.names import (
+    ADDED,
+    ITEM_ID,
+    LISTS,
+    TAGS,
+    TITLE,
+    VECTOR,
+    YEAR,
+    is_id_of_a_party,
+    plain,
+)
+from hushrec.data.reading.options import CatalogueOptions, Column, Source, check_names
+from hushrec.data.reading.sources import open_table
+from hushrec.data.reading.table import Table, distinct, shown
+from hushrec.data.reading.times import read_times
 from hushrec.data.tags import Tags
 
-_ID = [*(name for name in ITEM_ID if name.endswith("id")), "id", *ITEM_ID]
+_ID = [*(name for name in ITEM_ID if name.endswith("id")), "id"]
 _NO_TAG = ["", "(no genres listed)", "\\N"]
 
 
-def read_catalogue(
-    path: Source,
-    *,
-    encoding: str = "utf-8",
-    item_column: Column | None = None,
-    title_column: Column | None = None,
-    tags_column: Column | None = None,
-    time_column: Column | None = None,
-    day_first: bool | None = None,
-) -> Catalogue:
+def read_catalogue(path: Source, **options: Unpack[CatalogueOptions]) -> Catalogue:
     """Read items in the file's order: one id a line, or a table with an id in each row.
 
     The table may give each item a title, tags, the time when it was added and a vector.
     """
-    chosen = {"item": item_column, "title": title_column, "tags": tags_column, "time": time_column}
-    return catalogue_and_notes(path, encoding, chosen, day_first)[0]
+    check_names(options, CatalogueOptions)
+    return catalogue_and_notes(path, options)[0]
 
 
 def catalogue_and_notes(
-    source: Source, encoding: str, chosen: dict[str, Column | None], day_first: bool | None
+    source: Source, options: CatalogueOptions, likely: Column = None, encoding: str = "encoding"
 ) -> tuple[Catalogue, list[str]]:
-    table = open_table(source, encoding, 1, chosen.values())
-    found, tagging = _columns(table, chosen)
+    """`likely` is what the ratings call their items, and `encoding` names the option for that."""
+    table = open_table(source, {**options, "likely_column": likely}, 1, encoding)
+    found, tagging = _columns(table, options, [plain(likely)] if isinstance(likely, str) else [])
     ids, positions = read_ids(table, found["item"], "item")
     # Number the items by their first rows.
     firsts = np.sort(np.unique(positions, return_index=True)[1])
     items = np.argsort(positions[firsts])[positions]
-    listed = Ids(pl.Series(ids).gather(positions[firsts]).to_list())
+    listed = Ids(ids.gather(positions[firsts]).to_list())
 
-    added, notes = read_times(table, found.get("time"), day_first)
+    timing = read_times(table, found.get("time"), options.get("day_first"))
     catalogue = Catalogue(
         listed,
         _titles(table, found["title"], listed, items) if "title" in found else None,
         tags=_tags(table, tagging, items, len(listed)) if tagging else None,
-        added=None if added is None else added[firsts],
+        added=None if timing.times is None else timing.times[firsts],
         vectors=_vectors(table, found["vector"])[firsts] if "vector" in found else None,
     )
-    roles = {at: role for role, at in found.items()} | dict.fromkeys(tagging, "tag")
-    if repeats := len(table) - len(listed):
-        notes.append(f"Merged {counted(repeats, 'row')} repeating an item.")
-    return catalogue, [*table.notes, table.describe(roles), *notes]
+    roles = {at: role for role, at in found.items()} | dict.fromkeys(tagging, "list of tags")
+    account = table.account(len(listed), len(table) - len(listed))
+    return catalogue, [*table.notes, table.describe(roles), *timing.notes, account]
 
 
-def _columns(table: Table, chosen: dict[str, Column | None]) -> tuple[dict[str, int], list[int]]:
+def _columns(
+    table: Table, options: CatalogueOptions, likely: list[str]
+) -> tuple[dict[str, int], list[int]]:
     """The column of each role, and those that hold tags."""
-    found = {role: position(table, role, at) for role, at in chosen.items() if at is not None}
+    found = chosen_columns(table, options, ("item", "title", "tags", "time"))
+    taken = found.values()
 
-    def spare() -> list[int]:
-        return [at for at in data_columns(table) if at not in found.values()]
+    def find(role: str, columns: Iterable[int | None]) -> None:
+        if (
+            role not in found
+            and (at := next((at for at in columns if at is not None), None)) is not None
+        ):
+            found[role] = at
 
-    def find(role: str, column: int | None) -> None:
-        if column is not None:
-            found.setdefault(role, column)
-
-    find("item", named(table, _ID, {*found.values()}))
-    find("item", next(iter(spare()), 0) if table.header else 0)
-    find("time", named(table, ADDED, {*found.values()}))
-    find("vector", named(table, VECTOR, {*found.values()}))
-    find("vector", next((at for at in spare() if _holds_vectors(table[at])), None))
-    find("tags", named(table, ["tags"], {*found.values()}))
+    first = [at for at in data_columns(table, taken)[:1] if is_id_of_a_party(table.name(at))]
+    find("item", [named(table, likely + _ID, taken), *first, named(table, ITEM_ID, taken)])
+    find("item", [ending_in(table, ITEM_ID, taken)])
+    find("item", (at for at in data_columns(table, taken) if is_id_of_a_party(table.name(at))))
+    find(
+        "item", (at for at in data_columns(table, taken) if table.header and not is_date(table[at]))
+    )
+    find("item", [0])
+    find("time", [named(table, ADDED, taken)])
+    find("vector", (at for at in data_columns(table, taken) if _holds_vectors(table, at)))
+    find("tags", [named(table, ["tags"], taken)])
     if "tags" in found:
-        tagging = [found["tags"]]
+        tagging = [] if (at := found.pop("tags")) is None else [at]
     elif table.header:
-        tagging = [at for at in spare() if plain(table.header[at]) in TAGS]
+        tagging = [at for at in data_columns(table, taken) if plain(table.name(at)) in TAGS]
     else:
-        tagging = [at for at in spare()[1:] if _holds_bars(table[at])]
-    find("title", named(table, TITLE, {*found.values(), *tagging}))
-    texts = (at for at in spare() if at not in tagging and _holds_words(table[at]))
-    find("title", next(texts, None))
-    found.pop("tags", None)
-    return found, tagging
+        tagging = [at for at in data_columns(table, taken) if _holds_bars(table[at])]
+    spare = [at for at in data_columns(table, taken) if at not in tagging]
+    find(
+        "title",
+        [named(table, TITLE, [*taken, *tagging]), ending_in(table, TITLE, [*taken, *tagging])],
+    )
+    find("title", (at for at in spare if _holds_words(table[at])))
+    return {role: at for role, at in found.items() if at is not None}, tagging
 
 
-def _holds_vectors(cells: pl.Series) -> bool:
-    return isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_float()
+def _holds_vectors(table: Table, column: int) -> bool:
+    kind = table[column].dtype
+    listed = isinstance(kind, pl.List | pl.Array) and kind.inner.is_float()
+    return listed or plain(table.name(column)) in VECTOR
 
 
 def _holds_bars(cells: pl.Series) -> bool:
-    return cells.dtype == pl.String and cells.head(1000).str.contains("|", literal=True).any()
+    return cells.dtype == pl.String and cells.head(1000).str.contains(r"\S\|\S").any()
 
 
 def _holds_words(cells: pl.Series) -> bool:
-    return cells.dtype == pl.String and not is_numeric(cells) and not looks_like_time(cells)
+    return cells.dtype == pl.String and not is_numeric(cells) and not is_date(cells)
 
 
 def _titles(table: Table, column: int, ids: Ids, items: Positions) -> dict[str, str]:
@@ -112,7 +136,7 @@ def _titles(table: Table, column: int, ids: Ids, items: Positions) -> dict[str, 
         raise table.error(f"the item {shown(ids[item])} has a second title; list it once", row)
     for row in rows.filter(title.str.len_chars() > LONGEST_ID)["row"].head(1):
         raise table.error(f"the title has over {LONGEST_ID:,} characters; shorten it", row)
-    if (year := named(table, ["year", "releaseyear", "startyear"], {column})) is not None:
+    if (year := named(table, YEAR, {column})) is not None:
         dated = title + " (" + pl.lit(table.texts(year).gather(rows["row"])) + ")"
         rows = rows.with_columns(pl.coalesce(pl.when(title.is_duplicated()).then(dated), title))
     return dict(zip(map(ids.ids.__getitem__, rows["item"]), rows["title"].to_list(), strict=True))
@@ -146,6 +170,9 @@ def _lists(table: Table, column: int) -> pl.Series:
 def _vectors(table: Table, column: int) -> NDArray[np.float32]:
     """One row of numbers for each row of the table; zeros where it has none."""
     cells = table[column]
+    if cells.dtype == pl.String:
+        numbers = pl.element().cast(pl.Float32, strict=False)
+        cells = cells.str.extract_all(r"[^\s,;|\[\]]+").list.eval(numbers)
     if not isinstance(cells.dtype, pl.List | pl.Array) or not cells.dtype.inner.is_numeric():
         raise table.error(f"{table.label(column)} must hold lists of numbers; use Parquet")
     cells = cells.cast(pl.List(pl.Float32))

@@ -1,5 +1,7 @@
 """Cells from any source, before anything is known of what they mean."""
 
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hushrec.data.scale import Scale
 from hushrec.errors import InputError
 
 
@@ -18,12 +21,14 @@ def option(name: str) -> str:
 
 def shown(cell: object) -> str:
     """A cell for a message: quoted, short and with no control characters."""
-    text = str(cell)
+    text = str(cell)[:61]
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+    """Such as "1 tag" or "2 rows with no item"."""
+    plural = re.sub(r"\b(row|line)\b|$", r"\g<0>s", thing, count=1)
+    return f"{count:,} {thing if count == 1 else plural}"
 
 
 def distinct(cells: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
@@ -57,7 +62,8 @@ def _renumbered(
 class Table:
     """Rows of cells, and the line (or row) of the source on which each one starts.
 
-    Text that is `localised` may spell numbers the way of any country. A sparse matrix has a
+    The source has `size` lines. Those that are no longer here were `passed` over, each for a
+    reason. Text that is `localised` may spell numbers the way of any country. A sparse matrix has a
     `shape`, because its empty rows and columns are users and items too. A folder's
     `partitions` number their lines in one run: each has a name and the lines before it.
     """
@@ -67,10 +73,12 @@ class Table:
     header: tuple[str, ...] | None
     lines: pl.Series
     notes: tuple[str, ...]
+    size: int
     unit: str = "line"
     localised: bool = False
     shape: tuple[int, int] | None = None
     partitions: tuple[tuple[str, int], ...] = ()
+    passed: tuple[tuple[str, int], ...] = ()
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -78,8 +86,11 @@ class Table:
     def __getitem__(self, column: int) -> pl.Series:
         return self.cells.to_series(column)
 
+    def name(self, column: int | None) -> str:
+        return self.header[column] if self.header and column is not None else ""
+
     def label(self, column: int) -> str:
-        name = self.header[column] if self.header else ""
+        name = self.name(column)
         return f"column {column + 1}" + (f" ({shown(name)})" if name else "")
 
     def describe(self, roles: Mapping[int, str]) -> str:
@@ -102,7 +113,7 @@ class Table:
         place = "" if row is None else f", {self.unit} {self._line(self.lines[int(row)])}"
         return InputError(f"{self.source}{place}: {problem}")
 
-    def filled(self, column: int, what: str) -> pl.Series:
+    def filled(self, column: int, what: str, advice: str = "") -> pl.Series:
         """A column in which every row must have a cell."""
         cells = self[column]
         if cells.dtype.is_nested() or cells.dtype == pl.Object:
@@ -112,7 +123,7 @@ class Table:
             others = f", as in {counted(len(rows) - 1, 'other row')}" if len(rows) > 1 else ""
             raise self.error(
                 f"the {what} in {self.label(column)} is missing{others}; "
-                "fill it in or remove the row",
+                f"fill it in or remove the row{advice}",
                 rows[0],
             )
         return cells
@@ -123,17 +134,54 @@ class Table:
         except pl.exceptions.PolarsError:
             raise self.error(f"{self.label(column)} is unreadable; store it as text") from None
 
-    def keep(self, rows: pl.Series) -> Self:
-        return replace(self, cells=self.cells.filter(rows), lines=self.lines.filter(rows))
+    def filling(self, column: int, value: int) -> Self:
+        """The same table, with `value` in the empty cells of a column."""
+        if not self[column].has_nulls():
+            return self
+        return replace(
+            self, cells=self.cells.with_columns(self.texts(column).fill_null(str(value)))
+        )
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
+
+    def passing(self, count: int, what: str) -> Self:
+        """Account for lines that are no rows of this table."""
+        return replace(self, passed=(*self.passed, (what, count))) if count else self
+
+    def drop(self, rows: pl.Series, what: str) -> Self:
+        """Leave out some rows that need no note of their own."""
+        kept = ~rows.fill_null(False)
+        if kept.all():
+            return self
+        table = replace(self, cells=self.cells.filter(kept), lines=self.lines.filter(kept))
+        return table.passing(len(self) - len(table), what)
 
     def skip(self, rows: pl.Series, what: str) -> Self:
         """Leave out some rows, and note which."""
-        lines = self.lines.filter(rows)
-        if lines.is_empty():
+        if not rows.any():
             return self
+        lines = self.lines.filter(rows)
         listed = ", ".join(map(self._line, lines[:5])) + (", ..." if len(lines) > 5 else "")
         note = f"Skipped {counted(len(lines), what)} ({self.unit} {listed})."
-        return replace(self.keep(~rows.fill_null(False)), notes=(*self.notes, note))
+        return self.drop(rows, what).noting(note)
+
+    def without_stored_zeros(self, scale: Scale | None) -> Self:
+        """In a sparse matrix 0 means "not rated", unless the given scale has it."""
+        if self.shape is None or (scale is not None and scale.holds(0)):
+            return self
+        return self.skip(self[2].cast(pl.Float64) == 0, "stored zero")
+
+    def account(self, used: int | None = None, merged: int = 0) -> str:
+        """A note on what became of every line."""
+        reasons: Counter[str] = Counter()
+        for what, count in self.passed:
+            reasons[what] += count
+        why = ", ".join(counted(count, what) for what, count in reasons.items())
+        return (
+            f"Of {counted(self.size, self.unit)}, {len(self) if used is None else used:,} used, "
+            f"{merged:,} merged and {reasons.total():,} skipped" + (f": {why}." if why else ".")
+        )
 
     def _line(self, line: int) -> str:
         within = [f"{line - before} of {name}" for name, before in self.partitions if before < line]

@@ -1,15 +1,15 @@
 """Times in their many spellings. Each becomes seconds since 1970 UTC, or stays an ordinal."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from hushrec.data.events import Numbers
 from hushrec.data.reading.names import plain
-from hushrec.data.reading.table import Table, counted, shown
-
-Times = NDArray[np.float64]
+from hushrec.data.reading.table import Table, counted, option, shown
 
 DATE_ORDER = "--day-first or --month-first (day_first=)"
 
@@ -27,36 +27,73 @@ _WEEKDAY = r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 _EARLIEST = 3e8
 
 
-def read_times(
-    table: Table, column: int | None, day_first: bool | None
-) -> tuple[Times | None, list[str]]:
-    """Each row's time, NaN where it has none, and notes on those that were not understood."""
-    if column is None:
-        return None, []
-    cells = with_clock(table, column)
-    times, *other = readings(cells, day_first)
-    if other:
-        return None, [
-            f"The times are not kept: {shown(cells.filter(times != other[0])[0])} may start with "
-            f"the day or the month. Say which with {DATE_ORDER}."
-        ]
-    notes = []
-    if unread := times.null_count() - cells.null_count():
-        first = shown(cells.filter(times.is_null()).drop_nulls()[0])
-        notes.append(f"Could not read the time in {counted(unread, 'row')}, such as {first}.")
-    return (None if times.null_count() == len(times) else times.to_numpy()), notes
+@dataclass(frozen=True, eq=False)
+class Timing:
+    """A column's `readings` in seconds, NaN where a cell is empty or unreadable.
+
+    There are two if no date shows whether the day comes first, and none without times.
+    """
+
+    cells: pl.Series
+    readings: list[Numbers]
+
+    @cached_property
+    def is_unclear(self) -> bool:
+        return len(self.readings) > 1 or any(np.isnan(times).any() for times in self.readings)
+
+    @property
+    def times(self) -> Numbers | None:
+        if len(self.readings) != 1 or (self.is_unclear and np.isnan(self.readings[0]).all()):
+            return None
+        return self.readings[0]
+
+    @property
+    def notes(self) -> list[str]:
+        if len(self.readings) > 1:
+            twofold = self.cells.filter(np.abs(self.readings[0] - self.readings[1]) > 0)
+            return [
+                f"The times are not kept: {shown(twofold.first())} may start with the day or "
+                f"the month. Say which with {DATE_ORDER}."
+            ]
+        if self.is_unclear and len(
+            unread := self.cells.filter(np.isnan(self.readings[0])).drop_nulls()
+        ):
+            return [f"Could not read {counted(len(unread), 'time')}, such as {shown(unread[0])}."]
+        return []
 
 
-def with_clock(table: Table, column: int) -> pl.Series:
+def read_times(table: Table, column: int | None, day_first: bool | None) -> Timing:
+    if column is None or table[column].null_count() == len(table):
+        return Timing(pl.Series(), [])
+    cells = _with_clock(table, column)
+    return Timing(cells, [times.to_numpy() for times in _readings(cells, day_first)])
+
+
+def required_times(table: Table, column: int | None, day_first: bool | None) -> Numbers:
+    """Every row's time, or an error."""
+    timing = read_times(table, column, day_first)
+    if not timing.readings:
+        raise table.error(f"events need times; name their column with {option('time_column')}")
+    if len(timing.readings) > 1:
+        raise table.error(
+            f"the dates may start with the day or the month; say which with {DATE_ORDER}"
+        )
+    if timing.is_unclear:
+        row = int(np.isnan(timing.readings[0]).argmax())
+        raise table.error("the time is missing or unreadable; write it like 2024-03-25 14:30", row)
+    return timing.readings[0]
+
+
+def _with_clock(table: Table, column: int) -> pl.Series:
     """The column of times, joined with the time of day if that has a column of its own."""
     names = [plain(name) in ("time", "timeofday") for name in table.header or ()]
     clock = next((at for at, named in enumerate(names) if named and at != column), column + 1)
-    if clock < table.cells.width and (not names or names[clock]) and _is_clock(table[clock]):
+    if clock < table.cells.width and (not names or names[clock]) and is_clock(table[clock]):
         return table.texts(column) + " " + table.texts(clock).fill_null("")
     return table[column]
 
 
-def readings(cells: pl.Series, day_first: bool | None) -> list[pl.Series]:
+def _readings(cells: pl.Series, day_first: bool | None) -> list[pl.Series]:
     """The times in seconds; two readings if no date shows whether the day comes first."""
     if (quick := _in_one_spelling(cells)) is not None:
         return [quick]
@@ -109,10 +146,10 @@ def looks_like_time(cells: pl.Series) -> bool:
     )
 
 
-def _is_clock(cells: pl.Series) -> bool:
+def is_clock(cells: pl.Series) -> bool:
     """Whether a column holds times of day with no date."""
     if cells.dtype == pl.String:
-        return bool(cells.head(200).str.contains(r"^\d\d?:\d\d").all())
+        return cells.head(200).drop_nulls().str.contains(r"^\d\d?:\d\d").mean() == 1
     return cells.dtype == pl.Time
 
 

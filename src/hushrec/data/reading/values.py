@@ -1,31 +1,38 @@
-"""The value column: its numbers, whether they are ratings or plays, and their scale."""
+"""The value column: its numbers, however they are spelled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hushrec.data.reading.columns import Columns
+from hushrec.data.events import Numbers
+from hushrec.data.reading.roles import Columns
 from hushrec.data.reading.table import Table, distinct, option, shown
 from hushrec.data.scale import Kind, Scale, allowed
 
-Numbers = NDArray[np.float64]
-
 HIGHEST_RATING = 100
 MOST_PLAYS = 1e15
-_ENOUGH_FOR_A_SCALE = 100  # so many ratings show about the whole of theirs
-_STEPS = (1, 0.5, 0.25, 0.2, 0.1, 0.05, 0.01)
 
 
 @dataclass(frozen=True, eq=False)
 class Values:
-    """A table with one number for each row."""
+    """A table with one number for each row.
+
+    `why_plays` is set where the columns show that these are plays. They are `signed` if a
+    negative one is a return.
+    """
 
     table: Table
     columns: Columns
     numbers: Numbers
-    day_first: bool | None = None
+    why_plays: str | None = None
+    signed: bool = False
+
+    def skip(self, rows: pl.Series, what: str) -> Self:
+        numbers = self.numbers[~rows.to_numpy()]
+        return replace(self, table=self.table.skip(rows, what), numbers=numbers)
 
     def refuse(self, rows: NDArray[np.bool_], problem: str) -> None:
         """Name the first of these rows, if there is one."""
@@ -39,18 +46,20 @@ class Values:
         problem = (
             f"is not a play count of 0 or more; mend it, or choose ratings with {option('kind')}"
             if scale is None
-            else f"is not on the scale {scale}; mend it, or change {option('scale')}"
+            else f"is not on the scale {scale}; mend it, change {option('scale')}, "
+            f"or skip such rows with {option('unrated')}"
         )
-        self.refuse(~allowed(scale, self.numbers), problem)
+        sizes = np.abs(self.numbers) if self.signed and scale is None else self.numbers
+        self.refuse(~allowed(scale, sizes), problem)
         if scale is None:
-            self.refuse(self.numbers > MOST_PLAYS, "is too large for a play count; mend it")
+            self.refuse(sizes > MOST_PLAYS, "is too large for a play count; mend it")
 
 
 def read_values(table: Table, columns: Columns, kind: Kind | None) -> Values:
     """Each row's number: NaN for a cell that holds none, and 1 if there is no such column."""
     if columns.value is None:
         return Values(table, columns, np.ones(len(table)))
-    cells = table.filled(columns.value, "value")
+    cells = table.filled(columns.value, "value", f", or skip such rows with {option('unrated')} ''")
     if cells.dtype.is_integer() or cells.dtype in (pl.Float64, pl.Boolean):
         return Values(table, columns, cells.cast(pl.Float64).to_numpy())
     if cells.dtype.is_temporal():
@@ -62,7 +71,6 @@ def read_values(table: Table, columns: Columns, kind: Kind | None) -> Values:
     texts, codes = distinct(table.texts(columns.value))
     numbers = texts.cast(pl.Float64, strict=False)
     if table.localised or numbers.has_nulls():
-        kind = kind or ("plays" if columns.counts_by_name(table) else None)
         numbers, unclear = _spelled(texts, kind)
         if unclear.any():
             Values(table, columns, np.empty(0)).refuse(
@@ -106,93 +114,3 @@ def _spelled(texts: pl.Series, kind: Kind | None) -> tuple[pl.Series, pl.Series]
     if (whole > HIGHEST_RATING).any() or (kind == "plays" and (commas or len(whole))):
         return both.max_horizontal(), none
     return numbers, twofold
-
-
-def choose_scale(
-    parts: list[Values], kind: Kind | None, given: Scale | tuple[float, float] | None
-) -> tuple[Scale | None, str]:
-    """The scale of all these values, or None if they are plays, and a note that says why."""
-    if isinstance(given, Scale):
-        return given, f"Read as ratings on the given scale, {_with_step(given)}."
-    for part in parts if given is None else ():
-        part.refuse(
-            ~np.isfinite(part.numbers),
-            f"is not a number; mend it, or name another column with {option('value_column')}",
-        )
-    levels = np.unique(np.concatenate([pl.Series(part.numbers).unique() for part in parts]))
-    if given is not None:
-        scale = _stepped(*given, levels)
-        return scale, f"Read as ratings on the given scale, {_with_step(scale)}."
-    if kind == "plays":
-        return None, "Read as plays, as asked."
-    if kind is None and (reason := _reason_for_plays(parts, levels)):
-        return None, f"Read as plays, because {reason}; {option('kind')} overrides this."
-    if len(levels) == 1:
-        raise parts[0].table.error(
-            f"every value is {levels[0]:g}, which shows no scale; give it with {option('scale')}"
-        )
-    _refuse_two_scales(parts)
-    scale = _stepped(levels[0], levels[-1], levels)
-    why = "as asked" if kind else "because the values do not look like counts"
-    return scale, (
-        f"Read as ratings, {why}. They run from {_with_step(scale)}; "
-        f"{option('scale')} sets another scale."
-    )
-
-
-def _reason_for_plays(parts: list[Values], levels: Numbers) -> str | None:
-    if all(part.columns.value is None for part in parts):
-        return "there is no column of values, so each row is one play"
-    if any(part.columns.counts_by_name(part.table) for part in parts):
-        return "the column is named as a count"
-    if len(levels) == 1 and levels[0] > 0:
-        return f"every value is {levels[0]:g}, which tells only who had what"
-    _refuse_strays(parts, levels)
-    if levels[0] >= 0 and levels[-1] > HIGHEST_RATING and (levels % 1 == 0).all():
-        return f"the values are whole numbers, some above {HIGHEST_RATING}"
-    return None
-
-
-def _refuse_strays(parts: list[Values], levels: Numbers) -> None:
-    """A slip such as 55 among stars must not stretch the scale, or turn them all into plays."""
-    usual = levels[np.abs(levels) <= 10]
-    if len(usual) < 3 or len(usual) == len(levels):
-        return
-    strays = [np.abs(part.numbers) > 10 for part in parts]
-    rare = 20 * sum(rows.sum() for rows in strays) <= sum(map(len, strays))
-    if rare and np.abs(levels[np.abs(levels) > 10]).min() > 3 * np.abs(usual).max():
-        for part, rows in zip(parts, strays, strict=True):
-            part.refuse(
-                rows,
-                f"lies far outside the others, which run from {usual[0]:g} to {usual[-1]:g}; "
-                f"mend it, or confirm it with {option('kind')} or {option('scale')}",
-            )
-
-
-def _refuse_two_scales(parts: list[Values]) -> None:
-    """Test rows out of 100 must not stretch the scale of training rows in stars."""
-    first, *others = parts
-    if not others or len(first.numbers) < _ENOUGH_FOR_A_SCALE:
-        return
-    low, high = first.numbers.min(), first.numbers.max()
-    for part in others:
-        outside = (part.numbers < low) | (part.numbers > high)
-        if outside.mean() > 0.25:
-            part.refuse(
-                outside,
-                f"lies outside the training ratings, which run from {low:g} to {high:g}; "
-                f"put both on one scale, or confirm it with {option('scale')}",
-            )
-
-
-def _stepped(low: float, high: float, levels: Numbers) -> Scale:
-    scale = Scale(float(low), float(high))
-    above = np.append(levels[scale.holds(levels)], scale.high) - scale.low
-    for step in _STEPS:
-        if step <= scale.span < 1e9 and np.abs(above / step - np.round(above / step)).max() < 1e-6:
-            return Scale(scale.low, scale.high, float(step))
-    return scale
-
-
-def _with_step(scale: Scale) -> str:
-    return f"{scale} in steps of {scale.step:g}" if scale.step else f"{scale} with no fixed step"
