@@ -64,17 +64,27 @@ def import_ratings(
     file: Annotated[Path, Argument(help="One person's ratings, or a table of many.")],
     *,
     user: Annotated[str | None, Option(help="Whose rows to take from a table of many.")] = None,
+    scale: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="LOW HIGH", help="The file's scale, if the app has another."),
+    ] = None,
     columns: Columns,
 ) -> None:
-    """Store the ratings in a file. Nothing is sent."""
-    from hushrec.data.reading import read_profile
+    """Store the ratings in a file, matched by id or by title and year. Nothing is sent."""
+    from hushrec.data.reading import read_export
     from hushrec.data.reading.table import counted
+    from hushrec.data.scale import Scale
 
     with _open(folder) as device:
-        scale = device.deployment.policy.scale
-        ratings = read_profile(file, scale=scale, user=user, **columns.options())
-        device.import_ratings(ratings)
-    say(f"Stored {counted(len(ratings), 'rating' if scale else 'play count')}.")
+        own, given = device.deployment.policy.scale, Scale(*scale) if scale else None
+        export = read_export(
+            file, device.catalogue, scale=own, file_scale=given, user=user, **columns.options()
+        )
+        device.import_ratings(export.ratings, export.times)
+    for text in export.notes:
+        note(text)
+    say(export.matches)
+    say(f"Stored {counted(len(export.ratings), 'rating' if own else 'play count')}.")
 
 
 @app.command()

@@ -134,7 +134,7 @@ def _by_time(learner: "Learner", whole: "Ratings", simulating: Simulating) -> "E
     if whole.profiles.times is None:
         return None
     costly = ("sum", "key_bits", "quotients", "groups", "http", "cluster", "cheaters")
-    conditions = {name: value for name, value in asdict(simulating).items() if name not in costly}
+    conditions = {key: value for key, value in simulating.keywords().items() if key not in costly}
     try:
         train, held = whole.split(random_state=simulating.seed, by="time")
         with watching() as watcher:

@@ -49,7 +49,7 @@ def test_times_are_kept_and_misses_are_shown(saved):
     export = read_export(saved(text), CATALOGUE, scale=STARS)
     assert (export.ratings, export.times) == ({"5": 5, "4": 4}, {"5": 86400})
     assert "Skipped 1 unrated row (line 6)." in export.notes
-    assert export.notes[-1] == (
+    assert export.matches == (
         "Matched 2 of 4 rows to the catalogue. Not found, and left out: 'Emma (2020)', 'Dune'."
     )
 
@@ -62,7 +62,7 @@ def test_two_films_are_not_merged_into_an_item_without_a_year():
 def test_an_id_that_the_catalogue_lacks_is_kept(saved):
     export = read_export(saved("item,rating\n1,4\nnew,2\n"), CATALOGUE, scale=STARS)
     assert export.ratings == {"1": 4, "new": 2}
-    assert "kept in case they are added: 'new'" in export.notes[-1]
+    assert "kept in case they are added: 'new'" in export.matches
 
 
 def test_without_a_catalogue_ids_are_kept_and_titles_with_years_must_wait():

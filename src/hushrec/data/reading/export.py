@@ -24,11 +24,15 @@ from hushrec.errors import InputError
 
 @dataclass(frozen=True)
 class Export:
-    """One person's values and their times, by item id. `notes` tell how they were read."""
+    """One person's values and their times, by item id.
+
+    `notes` tell how they were read, and `matches` how many rows the catalogue has.
+    """
 
     ratings: dict[str, float]
     times: dict[str, float]
     notes: tuple[str, ...]
+    matches: str
 
 
 def read_profile(
@@ -72,13 +76,13 @@ def read_export(
         shares = (values.numbers - file_scale.low) / file_scale.span
         values = replace(values, numbers=scale.clamp(scale.low + shares * scale.span))
 
-    items, notes = matched_items(values.table, columns, catalogue, chosen)
+    items, matches = matched_items(values.table, columns, catalogue, chosen)
     values = values.skip(items.is_null(), "row with no match")
     if not len(values.table):
-        raise values.table.error(f"{' '.join(notes)} Check the file and {option('item_column')}")
+        raise values.table.error(f"{matches} Check the file and {option('item_column')}")
     ids, positions = distinct(items.drop_nulls())
     shape, day_first = (1, len(ids)), options.get("day_first")
-    own, read = merged_rows(
+    own, notes = merged_rows(
         values, np.zeros_like(positions), positions, shape, not scale, day_first
     )
     keys = ids.gather(own.items).to_list()
@@ -86,7 +90,8 @@ def read_export(
     return Export(
         dict(zip(keys, own.values.tolist(), strict=True)),
         {item: time for item, time in times if not np.isnan(time)},
-        (*read, *notes),
+        tuple(notes),
+        matches,
     )
 
 

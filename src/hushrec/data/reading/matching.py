@@ -32,8 +32,8 @@ class _Work(NamedTuple):
 
 def matched_items(
     table: Table, columns: Columns, catalogue: Catalogue | None, chosen: bool
-) -> tuple[pl.Series, list[str]]:
-    """Each row's item id, or null if it has no match, and notes.
+) -> tuple[pl.Series, str]:
+    """Each row's item id, or null if it has no match, and a note.
 
     An id that the catalogue lacks is kept, as the item may yet be added. A title is kept in
     place of an id only where the catalogue's ids are titles, or there is no catalogue to ask.
@@ -54,7 +54,7 @@ def matched_items(
         items = [found.get(work, work.described() if titled else work.id) for work in rows]
         advice = " If those are not the items' ids, sync and import again." * titled
         note = f"There is no catalogue yet, so items are kept as in {table.label(columns.item)}."
-        return pl.Series(items), [note + advice]
+        return pl.Series(items), note + advice
 
     by_id = {work: work.id for work in works if work.id in catalogue}
     by_title = _by_title(works, catalogue)
@@ -73,7 +73,7 @@ def matched_items(
     if missing := [shown(work.described()) for work in works if work not in found]:
         fate = "kept in case they are added" if keeping else "left out"
         note += f" Not found, and {fate}: {', '.join(missing[:5])}{', ...' * (len(missing) > 5)}."
-    return pl.Series([kept.get(work) for work in rows], dtype=pl.String), [note]
+    return pl.Series([kept.get(work) for work in rows], dtype=pl.String), note
 
 
 def _id_column(table: Table, columns: Columns, catalogue: Catalogue) -> int:
