@@ -1,14 +1,15 @@
 PYTHON ?= python3
 DATA ?= data
+WORKERS ?= auto
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench wheels lowest
 
 demo: .venv/installed
 	$(BIN)/hushrec demo --http
 
 test: .venv/installed
-	$(BIN)/pytest -q -n auto --dist loadgroup
+	$(BIN)/pytest -q -n $(WORKERS) --dist loadgroup
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -18,6 +19,26 @@ lint: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/run.py --data $(DATA) $(SUITES)
+
+PLATFORMS := x86_64-manylinux_2_28 x86_64-pc-windows-msvc x86_64-apple-darwin aarch64-apple-darwin
+RESOLVE := $(BIN)/uv pip compile --quiet --python-version 3.11
+NEEDS := pyproject.toml --extra server --extra cluster --extra report
+
+# The lowest versions, and the newest that pip would choose, have wheels on every platform.
+wheels: .venv/installed
+	set -e; mkdir -p build; for platform in $(PLATFORMS); do for end in lowest-direct highest; do \
+	    echo "$$platform, $$end"; rm -f build/pins.txt; \
+	    $(RESOLVE) --python-platform $$platform --resolution $$end $(NEEDS) -o build/pins.txt; \
+	    $(RESOLVE) --python-platform $$platform --only-binary :all: build/pins.txt >/dev/null; \
+	done; done
+
+# The tests pass with every dependency at its lower bound.
+lowest: wheels
+	rm -f build/pins.txt
+	$(RESOLVE) --resolution lowest-direct $(NEEDS) -o build/pins.txt
+	$(BIN)/uv venv --quiet --clear --python 3.11 build/lowest
+	$(BIN)/uv pip install --quiet --python build/lowest -c build/pins.txt --editable '.[dev]'
+	build/lowest/bin/pytest -q -n $(WORKERS) --dist loadgroup
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
