@@ -37,14 +37,22 @@ def postgres_server():
         run(control, "stop", "-m", "immediate")
 
 
-@pytest.fixture
-def postgres(postgres_server):
-    """The URL of an empty database."""
+@pytest.fixture(scope="session")
+def new_database(postgres_server):
     server, numbers = postgres_server
-    name = f"test{next(numbers)}"
     admin = server.replace("postgresql", "postgresql+psycopg")
-    with sa.create_engine(
-        f"{admin}/postgres", isolation_level="AUTOCOMMIT"
-    ).connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
-    return f"{server}/{name}"
+
+    def create():
+        name = f"test{next(numbers)}"
+        engine = sa.create_engine(f"{admin}/postgres", isolation_level="AUTOCOMMIT")
+        with engine.connect() as connection:
+            connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        return f"{server}/{name}"
+
+    return create
+
+
+@pytest.fixture
+def postgres(new_database):
+    """The URL of an empty database."""
+    return new_database()

@@ -48,7 +48,7 @@ class Served:
         app.get("/large", dependencies=known)(lambda: Binary(BODY * 8))
         listener = socket.create_server(("127.0.0.1", 0), backlog=500)
         self.port, server = listener.getsockname()[1], accepting.Server(app, listener, tls, None)
-        self.connections = server._connections
+        self.server, self.connections = server, server._connections
         (thread := threading.Thread(target=server.run)).start()
         stack.callback(thread.join)
         stack.callback(setattr, server, "should_exit", True)
@@ -115,6 +115,16 @@ def test_whatever_makes_no_progress_is_dropped(serve, monkeypatch):
     assert served.connections._all
     eventually(lambda: not served.connections._all)
     assert served.connections._held == 0
+
+
+def test_stopping_drops_the_idle_and_finishes_an_upload(serve):
+    served = serve()
+    uploading = served.opened(*stalled_upload("t", 5_000, "/echo"))
+    served.link().get("/health")
+    served.server.should_exit = True
+    eventually(lambda: len(served.connections._all) == 1)
+    uploading.sendall(bytes(1_000))
+    assert uploading.recv(12) == b"HTTP/1.1 200"
 
 
 def test_a_long_header_is_refused_at_once(serve):

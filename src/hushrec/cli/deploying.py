@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -25,6 +25,7 @@ from hushrec.errors import HushrecError, InputError
 
 if TYPE_CHECKING:
     from hushrec.protocol.deployment import Address
+    from hushrec.service.folders import Config
 
 init = command_group("Make a role's keys and files.")
 serve = command_group("Run a server.")
@@ -37,7 +38,12 @@ Authority = Annotated[
     Path | None, Option(metavar="FILE", help="PEM certificate of a private certificate authority.")
 ]
 OwnCluster = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Your own Dask scheduler, for the heavy work.")
+    str | None,
+    Option(
+        envvar="HUSHREC_CLUSTER",
+        metavar="ADDRESS",
+        help="Your own Dask scheduler, for the heavy work.",
+    ),
 ]
 
 
@@ -187,17 +193,44 @@ def init_deployment(
     )
 
 
+def _setting(name: str, help: str, **details: Any) -> Any:
+    """An option that the environment can give too."""
+    return Option(envvar=f"HUSHREC_{name}", help=help, **details)
+
+
 @dataclass
 class Listen:
-    host: Annotated[str, Option(help="Beyond loopback, TLS or --proxy is needed.")] = "127.0.0.1"
+    host: Annotated[str, _setting("HOST", "Beyond loopback, TLS or --proxy is needed.")] = (
+        "127.0.0.1"
+    )
     port: Annotated[
-        int | None, Option(min=1, max=65535, help="By default the URL's, or else 8470.")
+        int | None, _setting("PORT", "By default the URL's, or else 8470.", min=1, max=65535)
     ] = None
-    tls_cert: Annotated[Path | None, Option(metavar="FILE", help="PEM certificate chain.")] = None
-    tls_key: Annotated[Path | None, Option(metavar="FILE", help="PEM private key.")] = None
+    tls_cert: Annotated[
+        Path | None, _setting("TLS_CERT", "PEM certificate chain.", metavar="FILE")
+    ] = None
+    tls_key: Annotated[Path | None, _setting("TLS_KEY", "PEM private key.", metavar="FILE")] = None
     proxy: Annotated[
-        str | None, Option(metavar="ADDRESSES", help="Proxies that end TLS, comma-separated.")
+        str | None, _setting("PROXY", "Proxies that end TLS, comma-separated.", metavar="ADDRESSES")
     ] = None
+
+
+DatabaseFile = Annotated[
+    Path | None,
+    _setting("DATABASE_FILE", "Holds the database's URL, in place of config.toml.", metavar="FILE"),
+]
+Origins = Annotated[
+    str, _setting("ORIGINS", "Web pages that may call it, comma-separated.", metavar="URLS")
+]
+
+
+def _database(config: "Config", folder: Path, file: Path | None) -> str:
+    if not file:
+        return config.database_in(folder)
+    url = file.read_text("utf-8-sig", errors="replace").strip()
+    if "://" not in url:
+        raise InputError(f"{file} should hold a URL like postgresql://user:password@host/name")
+    return url
 
 
 def start_serving() -> None:
@@ -205,15 +238,18 @@ def start_serving() -> None:
     import signal
     import sys
 
+    from hushrec.service.logs import start_logging
+
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: sys.exit(0))
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("hushrec").setLevel(logging.INFO)
+    start_logging()
 
 
 @serve.command("recommender")
 @grouped
-def serve_recommender(folder: Folder, *, listen: Listen) -> None:
+def serve_recommender(
+    folder: Folder, origins: Origins = "", database_file: DatabaseFile = None, *, listen: Listen
+) -> None:
     """Take reports, and serve models."""
     from hushrec.service.local import require_server_extra
 
@@ -221,17 +257,25 @@ def serve_recommender(folder: Folder, *, listen: Listen) -> None:
     from hushrec.service.database import SqlStore
     from hushrec.service.folders import RecommenderFolder
     from hushrec.service.listening import Listening
+    from hushrec.service.origins import open_to, read_origins
     from hushrec.service.recommender.app import recommender_app
 
     start_serving()
     listening, own = Listening(**asdict(listen)), RecommenderFolder.read(folder)
-    with closing(SqlStore(own.config.database_in(folder))) as store:
-        listening.serve(recommender_app(own, store), own.deployment.recommender.url)
+    pages, database = read_origins(origins), _database(own.config, folder, database_file)
+    with closing(SqlStore(database)) as store:
+        listening.serve(open_to(pages, recommender_app(own, store)), own.deployment.recommender.url)
 
 
 @serve.command("helper")
 @grouped
-def serve_helper(folder: Folder, cluster: OwnCluster = None, *, listen: Listen) -> None:
+def serve_helper(
+    folder: Folder,
+    cluster: OwnCluster = None,
+    database_file: DatabaseFile = None,
+    *,
+    listen: Listen,
+) -> None:
     """Open each round's total once."""
     from hushrec.service.local import require_server_extra
 
@@ -247,7 +291,8 @@ def serve_helper(folder: Folder, cluster: OwnCluster = None, *, listen: Listen) 
 
     start_serving()
     listening, own = Listening(**asdict(listen)), HelperFolder.read(folder)
-    with closing(SqlStore(own.config.database_in(folder))) as store, workers_at(cluster) as workers:
+    database = _database(own.config, folder, database_file)
+    with closing(SqlStore(database)) as store, workers_at(cluster) as workers:
         url = own.public.helper.url if own.public.helper else ""
         anchored = AnchoredStore(
             store,
@@ -262,7 +307,7 @@ def serve_helper(folder: Folder, cluster: OwnCluster = None, *, listen: Listen) 
 @serve.command("keyholder")
 def serve_keyholder(
     share: Annotated[Path, Argument(help="This holder's file from the dealer.")],
-    every: Annotated[float, Option(min=0.05, help="Seconds between visits.")] = 5,
+    every: Annotated[float, _setting("EVERY", "Seconds between visits.", min=0.05)] = 5,
     cluster: OwnCluster = None,
 ) -> None:
     """Visit the recommender, and help to open its totals. It listens on no port."""

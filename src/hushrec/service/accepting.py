@@ -59,6 +59,13 @@ class Server(uvicorn.Server):
                 for chore in chores:
                     chore.cancel()
 
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """An idle TLS client never answers a farewell, and is not waited for."""
+        ending = asyncio.create_task(super().shutdown())
+        while not (await asyncio.wait([ending], timeout=_PAUSE_SECONDS))[0]:
+            self._connections.drop_idle()
+        await ending
+
     async def _accept(self) -> None:
         """While no place is free, newcomers wait in the system's queue, in order."""
         loop = asyncio.get_running_loop()

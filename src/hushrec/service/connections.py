@@ -112,6 +112,10 @@ class Connections:
         for connection in [each for each in self._all if each.heard < since and not each.working]:
             connection.drop()
 
+    def drop_idle(self) -> None:
+        for connection in [each for each in self._all if each.lagging and not each.requests]:
+            connection.drop()
+
     def free_places(self) -> None:
         """Strangers and callers can each keep half of the places.
 

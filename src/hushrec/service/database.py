@@ -39,6 +39,7 @@ _DROP_SHELF = sa.delete(RECORDS).where(_ON_SHELF)
 _DROP_KEYS = _DROP_SHELF.where(_AMONG_KEYS)
 _KEYS_PER_QUERY = 10_000
 _WAIT_SECONDS = 60
+_CONNECT_SECONDS = 10
 _PAUSE_SECONDS = 0.02
 
 # How each database begins a transaction that excludes other writers, and a consistent read.
@@ -170,7 +171,7 @@ def _engine(database: str) -> sa.Engine:
         return _sqlite(Path(database))
     return sa.create_engine(
         "postgresql+psycopg://",
-        connect_args=connection_settings(database),
+        connect_args={"connect_timeout": _CONNECT_SECONDS} | connection_settings(database),
         hide_parameters=True,
         pool_pre_ping=True,
     )

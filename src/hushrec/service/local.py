@@ -85,11 +85,17 @@ class LocalDeployment:
         self.stop(*self.processes)
 
     def start(self, *roles: str) -> None:
+        # The settings of a real server on this machine, such as its database, are not a trial's.
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if name == STATE_VARIABLE or not name.startswith("HUSHREC_")
+        }
         for role in roles:
             with self.log(role).open("ab") as log:
                 command = [sys.executable, "-m", "hushrec", "serve", *self.commands[role]]
                 self.processes[role] = subprocess.Popen(
-                    command, stdout=log, stderr=log, env=os.environ | self.environment
+                    command, stdout=log, stderr=log, env=inherited | self.environment
                 )
         for role in self.addresses.keys() & roles:
             self._await_health(role)

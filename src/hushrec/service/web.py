@@ -43,6 +43,7 @@ STATUS = {
     Cause.UNAVAILABLE: 503,
 }
 _CONFLICT = 409
+_PROBES = ("/alive", "/health")
 
 BINARY_BODY = {"requestBody": {"required": True, "content": {BINARY: {}}}}
 
@@ -71,7 +72,7 @@ _SCHEMAS: dict[str, Any] = {}
 
 
 class Service(FastAPI):
-    """An app with /health and /metrics, whose errors are all refusals with stable names."""
+    """An app with probes and /metrics, whose errors are all refusals with stable names."""
 
     def __init__(
         self,
@@ -106,9 +107,14 @@ class Service(FastAPI):
         for error in (HushrecError, HTTPException, RequestValidationError, ClientDisconnect):
             self.add_exception_handler(error, self._handle)
 
+        @self.get("/alive", response_class=Json)
+        async def alive() -> Response:
+            """Whether the process answers. If not, restart it."""
+            return Json({"role": role})
+
         @self.get("/health", response_class=Json)
         def health() -> Response:
-            """Whether the server can reach its database."""
+            """Whether the server is ready, which needs its database. If not, send it nothing."""
             with store.snapshot() as records:
                 records.read("health")
             return Json({"role": role})
@@ -163,7 +169,9 @@ class _Front:
                 self._timing.labels(route, message["status"]).observe(time.perf_counter() - started)
             await send(message)
 
-        if scope["scheme"] == "https" or is_loopback((scope.get("client") or [""])[0]):
+        # An orchestrator probes past the proxy that ends TLS, and sends nothing secret.
+        probe = scope["path"] in _PROBES and b"x-forwarded-proto" not in dict(scope["headers"])
+        if probe or scope["scheme"] == "https" or is_loopback((scope.get("client") or [""])[0]):
             return await self._app(scope, receive, timed)
         refusal = Refusal(Cause.NOT_ALLOWED, "requests from beyond loopback need TLS")
         return await self._refuse(refusal)(scope, receive, timed)
