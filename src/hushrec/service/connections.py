@@ -79,10 +79,10 @@ def connection_of(request: Request) -> Connection:
     return connection
 
 
-def vouch(request: Request, caller: str) -> None:
+def identify(request: Request, caller: str) -> None:
     """Note that this request showed `caller`'s credential."""
     connection = connection_of(request)
-    request.state.vouched, connection.caller, connection.loitering = True, caller, False
+    request.state.identified, connection.caller, connection.loitering = True, caller, False
     connection.paced = time.monotonic()
 
 
@@ -155,7 +155,7 @@ class Connections:
                 await app(scope, receive_within_room, lambda part: _send(connection, send, part))
             finally:
                 self._hold(connection, -held)
-                if "vouched" not in scope["state"]:
+                if "identified" not in scope["state"]:
                     connection.caller, connection.loitering = None, True
                 connection.rest()
                 connection.requests -= 1

@@ -21,7 +21,7 @@ from hushrec.errors import HushrecError
 from hushrec.io.link import BINARY, Problem, is_loopback
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Store
-from hushrec.service.connections import vouch
+from hushrec.service.connections import identify
 from hushrec.service.folders import fingerprint
 
 log = logging.getLogger("hushrec")
@@ -190,7 +190,7 @@ def only(**credentials: bytes) -> Any:
         shown = presented(request)
         if not any(hmac.compare_digest(shown, known) for known in credentials.values()):
             raise Refusal(Cause.UNAUTHORISED, f"this needs the {' or '.join(credentials)} token")
-        vouch(request, shown.hex())
+        identify(request, shown.hex())
 
     return Depends(check)
 

@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from hushrec.errors import HushrecError
 from hushrec.partner.host import Host
 from hushrec.protocol.store import Store
-from hushrec.service.connections import vouch
+from hushrec.service.connections import identify
 from hushrec.service.listening import Listening
 from hushrec.service.partner.folder import CERTIFICATE, TLS_KEY, PartnerFolder
 from hushrec.service.web import BINARY_BODY, Binary, Service, log, read_body
@@ -24,7 +24,7 @@ def serve_partner(
 
     @app.post("/v1/partner/{step}", response_class=Binary, openapi_extra=BINARY_BODY)
     async def respond(step: str, request: Request) -> Response:
-        vouch(request, "partner")
+        identify(request, "partner")
         try:
             reply = await run_in_threadpool(host.respond, step, await read_body(request))
         except HushrecError as error:

@@ -14,7 +14,7 @@ from hushrec.protocol.recommender.publisher import Publisher
 from hushrec.protocol.recommender.records import TRAINING
 from hushrec.protocol.recommender.training import Training
 from hushrec.protocol.refusals import Cause, Refusal, round_closed
-from hushrec.service.connections import vouch
+from hushrec.service.connections import identify
 from hushrec.service.folders import RecommenderFolder
 from hushrec.service.recommender import enrolment, items
 from hushrec.service.recommender.scheduler import Scheduler
@@ -45,7 +45,7 @@ class Gate:
     def __call__(self, request: Request) -> Caller:
         with self._store.snapshot() as records:
             name = enrolment.device_of(records, presented(request))
-            vouch(request, name)
+            identify(request, name)
             self._rate.count(name)
             self._seen[name] = self._clock()
             return Caller(name, [*TRAINING.all(records).values()])
@@ -134,7 +134,7 @@ def holder_routes(folder: RecommenderFolder, scheduler: Scheduler) -> APIRouter:
     async def holder(request: Request) -> tuple[int, int]:
         if (known := holders.get(presented(request))) is None:
             raise Refusal(Cause.UNAUTHORISED, "this needs a key holder's token")
-        vouch(request, f"key holder {known}")
+        identify(request, f"key holder {known}")
         return known
 
     def waiting_for(group: int, number: int) -> list[Release]:
