@@ -72,26 +72,31 @@ def merged(
             else values[np.maximum.reduceat(winners, runs)]
         )
         pairs, values = pairs[first], values[first]
-    starts = np.searchsorted(pairs, np.arange(shape[0] + 1) * shape[1])
-    pairs -= np.repeat(np.arange(shape[0]) * shape[1], np.diff(starts))
-    return Profiles(starts, pairs.astype(np.int32), values, shape[1], times)
+    bits = shape[1].bit_length()
+    starts = np.searchsorted(pairs, np.arange(shape[0] + 1) << bits)
+    return Profiles(starts, _low_bits(pairs, bits), values, shape[1], times)
 
 
 def _sorted_pairs(
     people: Positions, items: Positions, shape: tuple[int, int]
 ) -> tuple[Positions, Positions]:
     """Each row's user and item as one number, in rising order, and the row that it came from."""
-    pairs = np.multiply(people, shape[1], dtype=np.int64)
-    pairs += items
+    pairs = np.left_shift(people, shape[1].bit_length(), dtype=np.int64)
+    pairs |= items
     bits = len(pairs).bit_length()
-    if (shape[0] * shape[1]).bit_length() + bits > 63:
+    if shape[0].bit_length() + shape[1].bit_length() + bits > 63:
         order = np.argsort(pairs, kind="stable")
         return pairs[order], order
     # With the row in the low bits a plain sort will do, and that is far faster than an argsort.
-    rows = np.arange(len(pairs), dtype=np.int32)
     pairs <<= bits
-    pairs |= rows
+    pairs |= np.arange(len(pairs), dtype=np.int32)
     pairs.sort()
-    np.bitwise_and(pairs, (1 << bits) - 1, out=rows, casting="unsafe")
+    rows = _low_bits(pairs, bits)
     pairs >>= bits
     return pairs, rows
+
+
+def _low_bits(numbers: Positions, bits: int) -> Positions:
+    low = numbers.astype(np.int32)
+    low &= (1 << bits) - 1
+    return low

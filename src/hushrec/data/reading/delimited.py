@@ -69,7 +69,7 @@ def delimited_table(source: str, text: bytes, fewest: int, options: Mapping[str,
     )
     table = table.passing(size - len(cells), "further line of a quoted cell")
     table = _without_clutter(table, fewest)
-    if len(overflowing := table[width].is_not_null().arg_true()):
+    if table.cells.width > width and len(overflowing := table[width].is_not_null().arg_true()):
         raise table.error(
             f"this row has more than the {counted(width, 'column')} of the table; "
             f"put quotes around a cell that holds {spelling}",
@@ -127,11 +127,16 @@ def _cells(text: bytes, separator: str, width: int) -> tuple[pl.DataFrame, pl.Se
         text,
         has_header=False,
         separator=separator,
-        schema={str(at): pl.String for at in range(width)},
+        # The last column only catches rows that are too long, and is smaller as categories.
+        schema={str(at): pl.String for at in range(width - 1)} | {str(width - 1): pl.Categorical()},
         missing_columns="insert",
         extra_columns="ignore",
         truncate_ragged_lines=True,
     )
+    if not (overflow := cells[:, -1]).count():
+        cells = cells[:, :-1]
+    else:
+        cells = cells.with_columns(overflow.cast(pl.String))
     lines = pl.int_range(1, len(cells) + 1, dtype=pl.UInt32, eager=True)
     quoted = b'"' in text
     size = text.count(b"\n", 0, -1) + 1 if quoted else len(cells)
@@ -151,7 +156,7 @@ def _without_clutter(table: Table, fewest: int) -> Table:
     """Leave out blank rows, comments, rules, repeated headers and a footer."""
     first = pl.nth(0)
     blank = pl.all_horizontal(pl.all().is_null())
-    alone = pl.all_horizontal(pl.all().exclude("0").is_null()) & (fewest > 1)
+    alone = pl.all_horizontal(fewest > 1, pl.all().exclude("0").is_null())
     names = [(at, name) for at, name in enumerate(table.header or ()) if name]
     repeated = [pl.nth(at) == name for at, name in names]
     kinds = {

@@ -5,7 +5,7 @@ import polars as pl
 
 from hushrec.data.catalogue import LONGEST_ID
 from hushrec.data.profiles import Positions
-from hushrec.data.reading.table import Table, distinct, option, shown
+from hushrec.data.reading.table import Table, coded, decoded, option, shown
 
 # Cells that other software has already ruined, and what to do about each.
 _RUINED = {
@@ -39,23 +39,26 @@ def read_ids(table: Table, column: int, role: str) -> tuple[pl.Series, Positions
         return pl.int_range(table.shape[column], eager=True).cast(pl.String).rename("id"), table[
             column
         ].to_numpy()
-    spellings, codes = distinct(_id_cells(table, column, role))
-    if (long := spellings.str.len_chars() > LONGEST_ID).any():
-        row = int(long.to_numpy()[codes].argmax())
-        raise table.error(f"the {role} has over {LONGEST_ID:,} characters; shorten it", row)
+    spellings, used, codes = coded(_id_cells(table, column, role))
+
+    def refuse(faulty: pl.Series, problem: str) -> None:
+        if faulty.any():
+            row = int(decoded(faulty.to_numpy(), used, codes).argmax())
+            raise table.error(f"the {role} {shown(table[column][row])} {problem}", row)
+
+    refuse(
+        spellings.str.len_chars() > LONGEST_ID, f"has over {LONGEST_ID:,} characters; shorten it"
+    )
     ids = _tidy(spellings, table)
-    faults = {problem: ids.str.contains(pattern) for pattern, problem in _RUINED.items()}
+    for pattern, problem in _RUINED.items():
+        refuse(ids.str.contains(pattern), problem)
     # "NA" may be a band, but not among ids that are numbers otherwise.
     marked = ids.str.contains(_MISSING)
     if (marked | ids.str.contains(r"^[0-9.]+$")).all() and len(ids) > 3:
-        faults["marks a missing id; fill it in or remove the row"] = marked
-    for problem, faulty in faults.items():
-        if faulty.any():
-            row = int(faulty.to_numpy()[codes].argmax())
-            raise table.error(f"the {role} {shown(ids[int(codes[row])])} {problem}", row)
+        refuse(marked, "marks a missing id; fill it in or remove the row")
     ordered = sorted_ids(ids)
     positions = ids.replace_strict(ordered, np.arange(len(ordered), dtype=np.int32))
-    return ordered, positions.to_numpy()[codes]
+    return ordered, decoded(positions.to_numpy(), used, codes)
 
 
 def _tidy(ids: pl.Series, table: Table) -> pl.Series:

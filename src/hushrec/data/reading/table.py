@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self, cast
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from hushrec.data.scale import Scale
 from hushrec.errors import InputError
+
+Codes = NDArray[np.integer[Any]]
 
 
 def option(name: str) -> str:
@@ -31,31 +33,41 @@ def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing if count == 1 else plural}"
 
 
-def distinct(cells: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
-    """A column's different texts, and each cell's position among them. No cell may be empty."""
+def coded(cells: pl.Series) -> tuple[pl.Series, Codes, Codes]:
+    """A column's different texts, the code of each, and each cell's code. No cell may be empty."""
     # Small whole numbers are their own codes, which saves hashing every cell.
     if not cells.head(100).cast(pl.UInt32, strict=False).has_nulls():
-        numbers = cells.to_frame().select(pl.first().cast(pl.UInt32, strict=False)).to_series()
-        if not numbers.has_nulls() and (numbers < 4 * len(cells)).all():
-            present, positions, counts = _renumbered(numbers.to_numpy())
-            texts = pl.Series(present).cast(pl.String)
-            # Any other spelling of a number, such as 007, is longer.
-            shortest = counts @ texts.str.len_bytes().to_numpy()
-            if cells.dtype.is_integer() or cells.str.len_bytes().to_numpy().sum() == shortest:
-                return texts, positions
-    coded = cells.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
-    _, positions, _ = _renumbered(coded.to_physical().to_numpy())
-    used = coded.unique()
-    return used.gather(used.to_physical().arg_sort()).cast(pl.String), positions
+        cell = pl.first()
+        number = cell.cast(pl.UInt32, strict=False)
+        if cells.dtype == pl.String:  # any other spelling of a number, such as 007, sorts before 1
+            number = pl.when((cell >= "1") | (cell == "0")).then(number)
+        numbers = cells.to_frame().select(number).to_series()
+        if not numbers.has_nulls() and cast("int", numbers.max() or 0) < 4 * len(cells):
+            used = _in_use(codes := numbers.to_numpy())
+            return pl.Series(used).cast(pl.String), used, codes
+    categories = pl.Categories.random()
+    column = cells.cast(pl.String).cast(pl.Categorical(categories))
+    used = _in_use(codes := column.to_physical().to_numpy())
+    return categories.to_series().gather(used), used, codes
 
 
-def _renumbered(
-    codes: NDArray[np.uint32],
-) -> tuple[NDArray[np.intp], NDArray[np.int32], NDArray[np.intp]]:
-    """The codes in use, each cell's position among them, and how often each occurs."""
-    counts = np.bincount(codes)
-    present = np.flatnonzero(counts)
-    return present, (np.cumsum(counts > 0, dtype=np.int32) - 1)[codes], counts[present]
+def _in_use(codes: Codes) -> Codes:
+    present = np.zeros(int(codes.max(initial=0)) + 1, np.bool_)
+    present[codes] = True
+    return np.flatnonzero(present)
+
+
+def decoded(meanings: NDArray[Any], used: Codes, codes: Codes) -> NDArray[Any]:
+    """Each cell's meaning, given that of each code in use."""
+    by_code = np.zeros(used.max(initial=0) + 1, meanings.dtype)
+    by_code[used] = meanings
+    return by_code[codes]
+
+
+def distinct(cells: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
+    """A column's different texts, and each cell's position among them."""
+    texts, used, codes = coded(cells)
+    return texts, decoded(np.arange(len(texts), dtype=np.int32), used, codes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,10 +17,12 @@ _CLOCK = (
     r"t?(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))?\s*(?<half>[ap]m)?"
     r"\s*(?:z|utc|gmt)?\s*(?:(?<sign>[+-])(?<hours>\d\d):?(?<minutes>\d\d)?)?"
 )
+# Polars is quickest with those of a fixed length, so they come first.
 _ISO = [
-    f"%Y-%m-%d{clock}"
+    f"%Y-%m-%d{gap}%H:%M{seconds}{zone}"
+    for zone in ("", "Z", " UTC", "+00:00", "%#z")
+    for seconds in (":%S", "", ":%S.%3f", ":%S.%6f", ":%S%.f")
     for gap in "T "
-    for clock in (f"{gap}%H:%M:%S", f"{gap}%H:%M", f"{gap}%H:%M:%S%.f", f"{gap}%H:%M:%S%.f%#z")
 ] + ["%Y-%m-%d"]
 _WEEKDAY = r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 # As epoch seconds this is 1979; as a play count it is out of anyone's reach.
@@ -117,17 +119,21 @@ def _in_one_spelling(cells: pl.Series) -> pl.Series | None:
     """Programs write all times as numbers or all in ISO 8601, and those are quick to read."""
     column, head = pl.first(), cells.head(100)
     if cells.dtype.is_numeric():
-        return _in_seconds(cells.cast(pl.Float64).fill_nan(None))
+        return _in_seconds(cells.cast(pl.Float64))
     if cells.dtype != pl.String:
         return None
-    iso = (column.str.to_datetime(each, time_unit="us", strict=False) for each in _ISO)
-    numbers = [column.cast(pl.Int64, strict=False), column.cast(pl.Float64, strict=False)]
-    dated = head.str.contains(r"^\d{4}-").all()
-    for reading in iso if dated else numbers:
-        if head.to_frame().select(reading).to_series().null_count() == head.null_count():
-            read = cells.to_frame().lazy().select(reading).collect(engine="streaming").to_series()
+    if head.str.contains(r"^\d{4}-").all():
+        iso = (
+            column.str.to_datetime(each, time_unit="us", strict=False, cache=False) for each in _ISO
+        )
+        ways = (times.dt.epoch("us") / 1e6 for times in iso)
+    else:
+        ways = (column.cast(kind, strict=False).cast(pl.Float64) for kind in (pl.Int64, pl.Float64))
+    for way in ways:
+        if head.to_frame().select(way).to_series().null_count() == head.null_count():
+            read = cells.to_frame().lazy().select(way).collect(engine="streaming").to_series()
             if read.null_count() == cells.null_count():
-                return seconds(read, True) if read.dtype.is_temporal() else _in_one_spelling(read)
+                return _in_seconds(read)
     return None
 
 
@@ -175,7 +181,9 @@ def _in_seconds(numbers: pl.Series) -> pl.Series:
     """Epochs come in seconds, or in milli-, micro- or nanoseconds; days come as 20240325."""
     low, high = cast("tuple[float, float]", (numbers.min() or 0, numbers.max() or 0))
     if low > 19000100 and high < 21000000:
-        days = numbers.cast(pl.Int32).cast(pl.String).str.to_date("%Y%m%d", strict=False)
+        days = (
+            numbers.cast(pl.Int32, strict=False).cast(pl.String).str.to_date("%Y%m%d", strict=False)
+        )
         if days.null_count() == numbers.null_count():
             return days.dt.epoch("s").cast(pl.Float64)
     if max(-low, high) < 1e11:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hushrec.data.events import Numbers
 from hushrec.data.reading.roles import Columns
-from hushrec.data.reading.table import Table, distinct, option, shown
+from hushrec.data.reading.table import Table, coded, decoded, option, shown
 from hushrec.data.scale import Kind, Scale, allowed
 
 HIGHEST_RATING = 100
@@ -43,6 +43,9 @@ class Values:
             raise self.table.error(f"the value {shown(cell)} {problem}{others}", row)
 
     def check(self, scale: Scale | None) -> None:
+        ends = [self.numbers.min(), self.numbers.max()]
+        if allowed(scale, ends).all() and ends[1] <= MOST_PLAYS:
+            return
         problem = (
             f"is not a play count of 0 or more; mend it, or choose ratings with {option('kind')}"
             if scale is None
@@ -68,17 +71,17 @@ def read_values(table: Table, columns: Columns, kind: Kind | None) -> Values:
         levels = cells.unique()
         exact = cells.replace_strict(levels, levels.cast(pl.String).cast(pl.Float64))
         return Values(table, columns, exact.to_numpy())
-    texts, codes = distinct(table.texts(columns.value))
+    texts, used, codes = coded(table.texts(columns.value))
     numbers = texts.cast(pl.Float64, strict=False)
     if table.localised or numbers.has_nulls():
         numbers, unclear = _spelled(texts, kind)
         if unclear.any():
             Values(table, columns, np.empty(0)).refuse(
-                unclear.to_numpy()[codes],
+                decoded(unclear.to_numpy(), used, codes),
                 "may have a decimal mark or a thousands separator; "
                 f"say ratings or plays with {option('kind')}, or save plain numbers",
             )
-    return Values(table, columns, numbers.to_numpy()[codes])
+    return Values(table, columns, decoded(numbers.to_numpy(), used, codes))
 
 
 def _spelled(texts: pl.Series, kind: Kind | None) -> tuple[pl.Series, pl.Series]:
