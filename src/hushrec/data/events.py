@@ -1,6 +1,7 @@
 """Timed events, one by one, and merging them into one value for each user and item."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,8 @@ from hushrec.data.ratings import Ratings
 from hushrec.data.scale import Scale
 
 Numbers = NDArray[np.float64]
+
+_BLOCK = 1 << 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +57,7 @@ def merged(
     """The sum of each pair's plays, or its latest rating: by time, and then by place."""
     pairs, rows = _sorted_pairs(people, items, shape)
     first = np.concatenate([[True], pairs[1:] != pairs[:-1]])
-    values, times = values[rows], None if times is None else times[rows]
+    values, times = gathered(values, rows), None if times is None else gathered(times, rows)
     if not first.all():
         # Most pairs occur once, so only the others are worked on.
         shared = np.flatnonzero(~(first & np.append(first[1:], True)))
@@ -75,6 +78,15 @@ def merged(
     bits = shape[1].bit_length()
     starts = np.searchsorted(pairs, np.arange(shape[0] + 1) << bits)
     return Profiles(starts, _low_bits(pairs, bits), values, shape[1], times)
+
+
+def gathered(values: NDArray[Any], places: NDArray[np.integer[Any]]) -> NDArray[Any]:
+    """`values[places]`, about twice as fast for millions of narrow places."""
+    found = np.empty(len(places), values.dtype)
+    for start in range(0, len(places), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        values.take(places[block], out=found[block], mode="clip")
+    return found
 
 
 def _sorted_pairs(

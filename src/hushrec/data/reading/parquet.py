@@ -39,7 +39,8 @@ def parquet_cells(source: str, content: bytes, packed: int) -> pl.DataFrame:
     except (LookupError, TypeError, AttributeError, EOFError, RecursionError, OverflowError):
         raise InputError(f"{source} is damaged (in its Parquet headers); export it again") from None
     # Under Arrow's types, Polars would hash each repeat of a dictionary's text.
-    content = content[:start] + content[start:].replace(b"ARROW:schema", b"ARROW:ignore")
+    untyped = content[start:].replace(b"ARROW:schema", b"ARROW:ignore")
+    content = b"".join([memoryview(content)[:start], untyped])
     rows = pl.scan_parquet(content)
     # Text that is stored as what it shares with the row above is copied out for each row. No
     # header tells its size, so a few rows go ahead.
@@ -49,7 +50,7 @@ def parquet_cells(source: str, content: bytes, packed: int) -> pl.DataFrame:
     ):
         raise refusal
     # Repeats of a dictionary's text share its bytes, until something works on them.
-    cells = rows.collect()
+    cells = pl.read_parquet(content)
     if sum(map(_text_size, cells)) > room:
         raise refusal
     return cells

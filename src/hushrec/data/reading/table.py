@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hushrec.data.events import gathered
 from hushrec.data.scale import Scale
 from hushrec.errors import InputError
 
@@ -61,7 +62,7 @@ def decoded(meanings: NDArray[Any], used: Codes, codes: Codes) -> NDArray[Any]:
     """Each cell's meaning, given that of each code in use."""
     by_code = np.zeros(used.max(initial=0) + 1, meanings.dtype)
     by_code[used] = meanings
-    return by_code[codes]
+    return gathered(by_code, codes)
 
 
 def distinct(cells: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:

@@ -69,8 +69,9 @@ def read_values(table: Table, columns: Columns, kind: Kind | None) -> Values:
         raise table.error(f"{table.label(columns.value)} holds times; see {option('value_column')}")
     if cells.dtype == pl.Float32:  # by way of text, a 32-bit 4.1 stays 4.1
         levels = cells.unique()
-        exact = cells.replace_strict(levels, levels.cast(pl.String).cast(pl.Float64))
-        return Values(table, columns, exact.to_numpy())
+        if not (meant := levels.cast(pl.String).cast(pl.Float64)).equals(levels.cast(pl.Float64)):
+            cells = cells.replace_strict(levels, meant)
+        return Values(table, columns, cells.cast(pl.Float64).to_numpy())
     texts, used, codes = coded(table.texts(columns.value))
     numbers = texts.cast(pl.Float64, strict=False)
     if table.localised or numbers.has_nulls():
