@@ -10,8 +10,11 @@ import signal
 import sys
 import traceback
 import warnings
+from copy import deepcopy
 from functools import partial
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 
@@ -31,14 +34,18 @@ from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.models.registry import LEARNERS, learner_named
 from hushrec.partner.company import Company
 from hushrec.protocol.deployment import Policy
+from hushrec.protocol.device.person import RATINGS, Person
 from hushrec.protocol.device.reports import Task, vet_plan
-from hushrec.protocol.messages import RELEASE, REPORT, SEAL_CHECK, SealCheck
+from hushrec.protocol.helper import Helper
+from hushrec.protocol.ledger import Moment
+from hushrec.protocol.messages import CHECK, RELEASE, REPORT, VERDICTS
 from hushrec.protocol.neighbours.queries import RESULT
 from hushrec.protocol.neighbours.querying import Querying
 from hushrec.protocol.neighbours.relay import Relay
 from hushrec.protocol.plan import read_plan
+from hushrec.protocol.recommender import intake
 from hushrec.protocol.recommender.versions import publish
-from hushrec.protocol.store import MemoryStore
+from hushrec.protocol.store import MemoryStore, MemoryVault
 from hushrec.protocol.sums.registry import SUMS
 
 MEMORY_BYTES = 3 * 2**30
@@ -107,51 +114,67 @@ def device_targets(model):
     task, states = world.task(), Format("state", State)
     policy = Policy(scale=STARS, models=tuple(LEARNERS), min_cohort=1, allow_exact=True)
 
+    with (store := MemoryStore()).transaction() as records:
+        RATINGS.put(records, world.ratings.of("u0"))
+    person = Person(store, policy, None, consents=True)
+
     def vet(data):
         vet_plan(read_plan(data), policy, world.sum, consent=True)
 
     def report(data):
-        world.report(0, Task(task.round, states.decode(data), world.sum))
+        crafted = Task(task.round, states.decode(data), world.sum, world.ratings.catalogue)
+        person._made(crafted, world.credentials[0], Moment(0, 0))
 
     yield f"{model} plan", world.plan.encoded, vet
     yield f"{model} state", states.encode(task.state), report
 
 
 def sum_targets(name):
-    taking, world = World(name, items=1), World(name, items=1)
+    exact = {"model": "item-knn", "settings": {}, "mu": None} if "quotients" in name else {}
+    taking, world = (World(name, items=2 if exact else 1, **exact) for _ in range(2))
     world.fill()
     world.recommender.close(0)
     world.recommender.pose()
-    [(release, _, _)] = world.recommender.questions()
-    round, secure_sum, key = world.training.round, world.sum, world.keys[0]
+    [opening] = world.recommender._openings(world.training)
+    round, secure_sum, key, release = (
+        world.training.round,
+        world.sum,
+        world.keys[0],
+        opening.release,
+    )
+    unused = deepcopy(world.helper_vault)
     answers = {n: world.ask(n, release) for n in range(1, secure_sum.needed + 1)}
-    opener = world.helper.opener
-    with world.recommender.store.snapshot() as records:
-        [total], [opening] = records.read("totals").values(), records.read("openings").values()
-    kept = msgspec.msgpack.decode(opening)[2]["kept"]
+    report = taking.report(0)
 
     def released(data):
-        world.helper._store = MemoryStore()
-        world.helper.release(RELEASE.decode(data))
+        helper = Helper(MemoryStore(), world.pinned, key.secrets[0], 1, vault=deepcopy(unused))
+        helper.release(RELEASE.decode(data))
 
     def opened(data):
         secure_sum.verify(round, release, 1, data)
-        secure_sum.open(round, 0, total, kept, answers | {1: data})
+        if secure_sum.next_state(round, {1: data}) is None:
+            secure_sum.open(round, opening.closed, answers | {1: data})
 
     def received(data):
-        taking.recommender.receive([(str(len(data)), data)], taking.helper.check)
+        taking.recommender.receive([(str(next(devices)), data)])
 
-    check = SealCheck(world.plan.digest, [ticket.seal for ticket in release.tickets])
-    yield f"{name} report", REPORT.encode(taking.report(0)), received
-    yield (
-        f"{name} seal check",
-        SEAL_CHECK.encode(check),
-        lambda d: opener.tags(SEAL_CHECK.decode(d)),
-    )
+    def judged(data):
+        helper = SimpleNamespace(check=lambda _: VERDICTS.decode(data))
+        intake.checked(taking.training.round, secure_sum, [examined], helper)
+
+    devices, check = count(), taking.check_of([report])
+    yield f"{name} report", REPORT.encode(report), received
+    if secure_sum.sealed:
+        verification_key = taking.recommender.verification_key(taking.plan)
+        examined = intake.bundle(
+            taking.training.round, secure_sum, 0, [("", report)], verification_key
+        )
+        yield f"{name} verdicts", VERDICTS.encode(taking.helper.check(check)), judged
+    yield f"{name} check", CHECK.encode(check), lambda data: taking.helper.check(CHECK.decode(data))
     yield f"{name} release", RELEASE.encode(release), released
     yield f"{name} answer", answers[1], opened
     yield f"{name} public key", key.public, lambda data: type(secure_sum)([data])
-    yield f"{name} secret key", key.secrets[0], secure_sum.opener
+    yield f"{name} secret key", key.secrets[0], secure_sum.secret_side
 
 
 class Wire:
@@ -182,12 +205,12 @@ def query(name, key):
     ratings = planted_ratings(2, 3, density=1)
     model = learner_named(name, {}).fit(ratings)
     outline, own, other = PublicPart.of(model), *(ratings.profiles.take([n]) for n in (0, 1))
-    policy = Policy(min_cohort=1, allow_exact=True, query_key_bits=key.public.bits)
+    policy = Policy(min_cohort=1, allow_exact=True, research={"query_key_bits": key.public.bits})
 
     def converse(wire):
         server, store = MemoryStore(), MemoryStore()
         with server.transaction() as records:
-            publish(records, model if name == "item-knn" else outline, None, 0)
+            publish(records, MemoryVault(), model if name == "item-knn" else outline, None, 0)
         asker, peer = (
             Querying(
                 held,
@@ -204,7 +227,7 @@ def query(name, key):
         else:
             asker.ask_peers(key, own, 1, 0)
             for _ in "comparing", "voting":
-                peer.answer_peers(other, 0)
+                peer.answer_peers(other, Moment(0, 0))
                 asker.advance()
         with store.snapshot() as records:
             if result := RESULT.get(records):

@@ -13,40 +13,37 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 from msgspec.structs import replace
-from roles import MU, World
+from roles import MU, World, cause_of
 
 from hushrec.protocol import helper
-from hushrec.protocol.clipping import clip
-from hushrec.protocol.device.reports import new_credential
-from hushrec.protocol.helper import Helper
-from hushrec.protocol.ledger import Budget, Ledger
+from hushrec.protocol.device.attendance import Attendance
+from hushrec.protocol.ledger import Budget, Ledger, Moment
 from hushrec.protocol.messages import REPORT, Ticket
 from hushrec.protocol.plan import ROUNDING
+from hushrec.protocol.recommender import opening
 from hushrec.protocol.recommender import rounds as recommender
-from hushrec.protocol.recommender.planning import draw_plan
-from hushrec.protocol.recommender.rounds import Recommender
 from hushrec.protocol.refusals import Cause, Refusal
-from hushrec.protocol.store import MemoryStore
 
 DEVICES = 4
+NOW = Moment(0, 0)
 picks = st.integers(0, 1000)
+fates = st.sampled_from(["answered", "answered", "request lost", "reply lost"])
 
 
 class Schedules(RuleBasedStateMachine):
+    sum = "masks"
+
     def __init__(self):
         super().__init__()
-        self.world = World(
-            devices=DEVICES, items=4, min_cohort=2, settings={"rank": 1, "rounds": 3}
-        )
-        self.helper_store = MemoryStore()
-        self.restart()
-        self.ledgers = [Ledger() for _ in range(DEVICES)]
+        settings = {"rank": 1, "rounds": 3}
+        self.world = World(self.sum, DEVICES, 4, min_cohort=2, mu=MU / 2, settings=settings)
+        self.ledger, self.attendance = Ledger.of(DEVICES), Attendance(DEVICES)
         self.network, self.releases = [], []
-        self.counted = defaultdict(dict)
+        self.counted, self.rejected = defaultdict(dict), defaultdict(set)
         self.answers = {}
         self.noises = defaultdict(list)
         self.patches = [
-            patch.object(recommender, "_updated", self.checked(recommender._updated)),
+            patch.object(opening, "updated", self.checked(opening.updated)),
             *(
                 patch.object(role, "rounded_gaussian", self.noted(role))
                 for role in (recommender, helper)
@@ -84,27 +81,32 @@ class Schedules(RuleBasedStateMachine):
     def devices_report(self, devices, prompt):
         if not self.world.recommender.open_round():
             return
-        task, plan = self.world.task(), self.world.plan
+        task = self.world.task()
         for device in sorted(devices):
             with suppress(Refusal):
-                self.ledgers[device].charge(task.round, Budget(), now=0)
-                profile = self.world.ratings.profiles.take([device])
-                terms = plan.learner.terms(plan.figures, task.round.turn.step, task.state, profile)
-                vector = next(clip(terms, task.round)).add_to(np.zeros(task.round.step.length, int))
-                self.network.append((device, self.world.report(device, task), vector))
+                own = self.attendance.willing(task.round, Budget(), np.array([device]))
+                self.attendance.enter(task.round, own, NOW)
+                report, vector = self.world.report(device, task), self.world.vectors[device]
+                self.ledger.charge(own, vector @ vector / task.round.sigma**2, NOW)
+                self.network.append((device, report, vector))
                 if prompt:
-                    self.deliver(len(self.network) - 1, helper_up=True)
+                    self.deliver(len(self.network) - 1, "answered")
 
     @precondition(lambda self: self.network)
-    @rule(pick=picks, helper_up=st.booleans())
-    def deliver(self, pick, helper_up):
+    @rule(pick=picks, fate=fates)
+    def deliver(self, pick, fate):
         device, report, vector = self.network[pick % len(self.network)]
-        check = self.world.helper.check if helper_up else self.unreachable
-        twice = [(str(device), REPORT.encode(report))] * 2
-        first, second = self.world.recommender.receive(twice, check)
+        twice, turn = [(str(device), REPORT.encode(report))] * 2, (report.plan, report.turn.number)
+        with patch.object(self.world.helper, "check", self.carried(self.world.helper.check, fate)):
+            first, second = self.world.recommender.receive(twice)
         assert (first is None) == (second is None)
         if first is None:
-            self.counted[report.plan, report.turn.number][device] = vector
+            assert vector is not None
+            assert (device, report.turn.number) not in self.rejected[report.plan]
+            self.counted[turn][device] = vector
+        elif first.cause is Cause.BAD_PROOF:
+            assert vector is None
+            self.rejected[report.plan].add((device, report.turn.number))
 
     @precondition(lambda self: self.network)
     @rule(pick=picks, how=st.sampled_from(["cut", "seal", "plan", "step"]))
@@ -118,38 +120,29 @@ class Schedules(RuleBasedStateMachine):
         }
         assert self.world.send(device, altered[how]) is not None
 
-    @rule(fate=st.sampled_from(["answered", "answered", "request lost", "reply lost"]))
+    @rule(fate=fates)
     def advance(self, fate):
-        def ask(_, release):
-            if fate != "request lost":
-                answer = self.release(release)
-            return answer if fate == "answered" else self.unreachable()
-
-        self.world.advance(ask=ask)
+        self.world.advance(ask=self.carried(lambda _, release: self.release(release), fate))
 
     @precondition(lambda self: self.releases)
     @rule(pick=picks)
     def ask_again(self, pick):
         release = self.releases[pick % len(self.releases)]
-        self.release(release)
-        with suppress(Refusal):
-            self.release(replace(release, tickets=release.tickets[1:]))
+        if self.world.training.running and release.plan == self.world.plan.encoded:
+            self.release(release)
+        else:
+            assert cause_of(self.release, release) == Cause.NOT_FOUND
+        fewer = replace(release, tickets=release.tickets[1:], cohort=release.cohort - 1)
+        assert cause_of(self.release, fewer) in (Cause.ALREADY_RELEASED, Cause.NOT_FOUND)
 
     @rule()
     def restart(self):
-        world = self.world
-        world.recommender = Recommender(world.recommender.store, world.sum)
-        world.helper = Helper(self.helper_store, world.sum, world.keys[0].secrets[0], 2)
+        self.world.restart(min_cohort=2)
 
     @precondition(lambda self: not self.world.training.running)
     @rule()
     def train_again(self):
-        world, catalogue = self.world, self.world.ratings.catalogue
-        world.plan = draw_plan(
-            replace(world.order, mu=MU / 2), catalogue, world.ratings.scale, world.sum
-        )
-        world.recommender.begin(world.plan, catalogue, world.order.pace, 0)
-        world.credentials = [new_credential(world.plan, world.sum) for _ in range(DEVICES)]
+        self.world.begin(replace(self.world.order, mu=MU * 0.6))
 
     @invariant()
     def cohorts_are_the_acknowledged_reports(self):
@@ -160,8 +153,12 @@ class Schedules(RuleBasedStateMachine):
         assert not any(past.discarded for past in training.history)
 
     @invariant()
+    def each_failed_proof_is_counted_once(self):
+        assert self.world.training.rejected == len(self.rejected[self.world.plan.digest])
+
+    @invariant()
     def no_ledger_is_overspent(self):
-        assert all(ledger.lifetime() <= MU**2 * ROUNDING for ledger in self.ledgers)
+        assert self.ledger.lifetime.max() <= MU**2 * ROUNDING
 
     def release(self, release):
         answer = self.world.helper.release(release)
@@ -169,11 +166,28 @@ class Schedules(RuleBasedStateMachine):
         self.releases.append(release)
         return answer
 
-    def unreachable(self, *_):
-        raise Refusal(Cause.UNAVAILABLE, "the network is down")
+    def carried(self, call, fate):
+        def over_the_network(*arguments):
+            reply = None if fate == "request lost" else call(*arguments)
+            if fate != "answered":
+                raise Refusal(Cause.UNAVAILABLE, "the network is down")
+            return reply
+
+        return over_the_network
 
 
-TestSchedules = Schedules.TestCase
-TestSchedules.settings = settings(
+class ProvedSchedules(Schedules):
+    sum = "proved"
+
+    @precondition(lambda self: self.world.training.phase == "open")
+    @rule(device=st.integers(0, DEVICES - 1), over=st.sampled_from([1, 10**5]), fate=fates)
+    def a_device_cheats(self, device, over, fate):
+        report = self.world.report_of(device, [self.world.training.round.bound, over])
+        self.network.append((device, report, None))
+        self.deliver(len(self.network) - 1, fate)
+
+
+TestSchedules, TestProvedSchedules = Schedules.TestCase, ProvedSchedules.TestCase
+TestSchedules.settings = TestProvedSchedules.settings = settings(
     max_examples=int(os.environ.get("HUSHREC_SCHEDULES", "60")), stateful_step_count=40
 )

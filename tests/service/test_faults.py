@@ -10,11 +10,11 @@ import httpx
 import numpy as np
 import pytest
 from deployed import RATINGS, SHORT, enrolled, eventually, finish, running, start, training
+from hushrec.device.reporting import PENDING
 from msgspec.structs import replace
 from roles import with_random_vector
 
 import hushrec
-from hushrec.device.reporting import PENDING
 from hushrec.io.link import Link
 from hushrec.protocol.messages import RELEASE, REPORT, Ticket
 from hushrec.protocol.recommender import versions

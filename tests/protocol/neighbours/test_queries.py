@@ -18,21 +18,22 @@ from hushrec.models.neighbours.neighbourhood import PREDICTORS, SIMILARITIES
 from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.models.user_knn import UserKNN
 from hushrec.protocol.deployment import Policy
-from hushrec.protocol.ledger import DAY
+from hushrec.protocol.ledger import DAY, Moment
 from hushrec.protocol.neighbours import queries, relay
 from hushrec.protocol.neighbours.item_based import ItemBased
 from hushrec.protocol.neighbours.query_terms import QueryTooLargeError
 from hushrec.protocol.neighbours.querying import Querying
 from hushrec.protocol.neighbours.relay import Relay
+from hushrec.protocol.neighbours.rules import query_rules
 from hushrec.protocol.neighbours.user_based import UserBased
 from hushrec.protocol.publishing import Grant
 from hushrec.protocol.recommender import versions
 from hushrec.protocol.refusals import Cause, Refusal
-from hushrec.protocol.store import MemoryStore
+from hushrec.protocol.store import MemoryStore, MemoryVault
 
 TEA = example_ratings("tea_coffee")
 SMALL = planted_ratings(users=6, items=10, density=0.7)
-POLICY = Policy(min_cohort=2, allow_exact=True, query_key_bits=2048)
+POLICY = Policy(min_cohort=2, allow_exact=True, research={"query_key_bits": 2048})
 SETTINGS = [
     *({"similarity": name} for name in SIMILARITIES),
     *({"predictor": name} for name in PREDICTORS[1:]),
@@ -40,6 +41,10 @@ SETTINGS = [
     {"baselines": True},
     {"neighbours": 2, "min_overlap": 2},
 ]
+
+
+def with_rules(**rules):
+    return structs.replace(POLICY, research=POLICY.research | rules)
 
 
 @cache
@@ -59,7 +64,7 @@ class World:
     def publish(self):
         with self.server.transaction() as records:
             kept = self.twin if isinstance(self.twin.learner, ItemKNN) else self.outline
-            versions.publish(records, kept, None, 0)
+            versions.publish(records, MemoryVault(), kept, None, 0)
 
     def profile(self, user):
         return self.ratings.profiles.take(self.ratings.users.positions(user))
@@ -67,16 +72,17 @@ class World:
     def desk(self, user):
         return Relay(self.server, self.policy, user, self.now, self.grant)
 
-    def member(self, user, policy=None, consent=True):
+    def querying(self, user, policy=None, consent=True):
         store, desk = self.stores[user], self.desk(user)
         return Querying(store, desk, policy or self.policy, self.outline, 1, consent=consent)
 
     def ask(self, user, peers=None, wait=0):
         peers = peers or len(self.ratings.users) - 1
-        self.member(user).ask_peers(key(), self.profile(user), peers, wait)
+        self.querying(user).ask_peers(key(), self.profile(user), peers, wait)
 
     def answer(self, users, policy=None):
-        return [self.member(u, policy).answer_peers(self.profile(u), self.now) for u in users]
+        now = Moment(self.now, self.now)
+        return [self.querying(u, policy).answer_peers(self.profile(u), now) for u in users]
 
     def offers(self, user):
         return queries.OFFERS.decode(self.desk(user).offers())
@@ -87,12 +93,12 @@ class World:
 
     def queried(self, user):
         if isinstance(self.twin.learner, ItemKNN):
-            self.member(user).fetch_scores(key(), self.profile(user))
+            self.querying(user).fetch_scores(key(), self.profile(user))
         else:
             self.ask(user)
             for _ in range(2):
                 self.answer(self.ratings.users)
-                self.member(user).advance()
+                self.querying(user).advance()
         return self.outline.answered(self.result(user))
 
     def check(self, user):
@@ -225,14 +231,14 @@ def test_offline_peers_are_left_out_and_the_minimum_holds_in_both_stages():
     world = World(UserKNN())
     world.ask("u0", wait=60)
     world.answer(["u1", "u2", "u3"])
-    assert world.member("u0").advance().stage == "comparing"
+    assert world.querying("u0").advance().stage == "comparing"
     world.now = 60
-    assert world.member("u0").advance().stage == "voting"
+    assert world.querying("u0").advance().stage == "voting"
     world.now = 200
     assert world.answer(["u1", "u4"]) == [1, 0]
-    assert world.member("u0").advance().stage == "voting"
+    assert world.querying("u0").advance().stage == "voting"
     world.answer(["u2"])
-    assert world.member("u0").advance().stage == "done"
+    assert world.querying("u0").advance().stage == "done"
     assert world.answer(["u3"]) == [0]
     present = UserKNN().fit(replace(SMALL, profiles=SMALL.profiles.take([1, 2])))
     expected = present.totals(world.profile("u0"))[:, 0]
@@ -243,7 +249,7 @@ def test_a_vote_counts_once_and_never_after_the_total_was_shown():
     world = World(UserKNN())
     world.ask("u0", peers=3)
     assert world.answer(["u1", "u2", "u3", "u4"]) == [1, 1, 1, 0]
-    world.member("u0").advance()
+    world.querying("u0").advance()
     (offer,) = world.offers("u3")
     votes = UserBased(world.outline, 2048).vote(key().public, offer.ballot, world.profile("u3"))
     for _ in range(2):
@@ -276,12 +282,12 @@ def outage(monkeypatch):
 
 
 def test_an_answer_outlasts_an_outage_unchanged_and_counts_once(outage):
-    world = World(UserKNN(), policy=structs.replace(POLICY, daily_queries=1))
+    world = World(UserKNN(), policy=with_rules(daily_queries=1))
     world.ask("u0", peers=2)
     for stage in "voting", "done":
         assert outage(world, "u1") == outage(world, "u1")
         assert world.answer(["u1", "u2", "u1"]) == [1, 1, 0]
-        assert world.member("u0").advance().stage == stage
+        assert world.querying("u0").advance().stage == stage
 
 
 def test_forgetting_erases_an_unsent_answer_and_makes_no_other(outage):
@@ -304,22 +310,22 @@ def test_no_more_peers_are_asked_than_one_message_can_weigh():
 
 def test_a_device_needs_its_file_and_its_owner():
     world = World(UserKNN())
-    refused(Cause.NOT_ALLOWED, world.member, "u1", Policy())
-    refused(Cause.NEEDS_CONSENT, world.member, "u1", POLICY, False)
+    refused(Cause.NOT_ALLOWED, world.querying, "u1", Policy())
+    refused(Cause.NEEDS_CONSENT, world.querying, "u1", POLICY, False)
 
 
 def test_a_peer_does_not_vote_in_a_cohort_under_its_own_minimum():
     world = World(UserKNN())
     world.ask("u0", peers=2)
     world.answer(["u1", "u2"])
-    world.member("u0").advance()
+    world.querying("u0").advance()
     assert world.answer(["u1"], structs.replace(POLICY, min_cohort=3)) == [0]
     assert world.answer(["u1"]) == [1]
 
 
 def test_daily_limits_hold_for_peers_and_askers():
-    assert Policy().daily_queries == 20
-    world = World(UserKNN(), policy=structs.replace(POLICY, daily_queries=2))
+    assert query_rules(Policy()).daily_queries == 20
+    world = World(UserKNN(), policy=with_rules(daily_queries=2))
     for asker in "u0", "u0", "u1", "u2":
         world.ask(asker)
     refused(Cause.OVER_QUOTA, world.ask, "u0")
@@ -341,8 +347,8 @@ def test_a_query_expires_and_is_erased(cause):
     assert world.offers("u2") == []
     relay.expire(world.server, world.now)
     assert not any(held for name, held in world.server._shelves.items() if "relay" in name)
-    refused(Cause.NOT_FOUND, world.member("u0").advance)
-    assert world.member("u0").advance() is None
+    refused(Cause.NOT_FOUND, world.querying("u0").advance)
+    assert world.querying("u0").advance() is None
 
 
 def test_a_peer_answers_no_query_with_another_key_size_or_length():
@@ -355,7 +361,7 @@ def test_a_peer_answers_no_query_with_another_key_size_or_length():
     with pytest.raises(InputError, match="packed"):
         protocol.read_profile(key().encrypt([1] * 30, 2**50).to_bytes(), key().public)
     world.ask("u0")
-    assert world.answer(["u1"], structs.replace(POLICY, query_key_bits=3072)) == [0]
+    assert world.answer(["u1"], with_rules(query_key_bits=3072)) == [0]
 
 
 def test_a_peer_that_sends_garbage_gets_no_weight():

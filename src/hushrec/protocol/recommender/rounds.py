@@ -115,6 +115,9 @@ class Recommender(Trainings):
         """Store a holder's answer or refusal. True if it helps to open the total."""
         round = read_plan(release.plan).round(release.turn)
         plan, group = round.plan, release.group
+        training = self.training(plan.track)
+        if not (training and training.closing and training.plan.key == plan.key):
+            return False
         if isinstance(answer, bytes):
             try:
                 self.sum_of(plan).verify(round, release, holder, answer)
