@@ -9,6 +9,7 @@ from support import FIXTURES, planted_ratings, write_csv
 import hushrec
 from hushrec.cli.options import ModelName, SumName
 from hushrec.models.registry import LEARNERS
+from hushrec.protocol.neighbours.rules import with_quotients
 from hushrec.protocol.sums.registry import SUMS
 
 CLEAN = FIXTURES / "inputs" / "clean.csv"
@@ -85,7 +86,7 @@ def test_ids_cannot_steer_the_terminal(cli, tmp_path):
 
 def test_the_command_line_offers_every_model_and_sum():
     assert all(name in get_args(ModelName)[1].help for name in LEARNERS)
-    assert set(get_args(SumName)) == set(SUMS)
+    assert {*get_args(SumName), with_quotients("paillier")} == set(SUMS)
 
 
 def test_help_and_devices_import_only_what_they_need():

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from hushrec.protocol.recommender import opening
@@ -14,3 +15,12 @@ def totals(monkeypatch):
 
     monkeypatch.setattr(opening, "updated", watched)
     return seen
+
+
+@pytest.fixture
+def no_noise(monkeypatch):
+    """Every draw of noise is zero, so that a noisy round's sum can be checked to the last step."""
+    for role in "helper", "recommender.rounds", "sums.base":
+        monkeypatch.setattr(
+            f"hushrec.protocol.{role}.rounded_gaussian", lambda _, count: np.zeros(count, int)
+        )

@@ -186,7 +186,7 @@ def test_a_plan_must_keep_the_scale_and_fit_its_model():
     world = World()
     other = replace(POLICY, scale=Scale(0, 10))
     assert cause_of(vet_plan, world.plan, other, world.sum, consent=True) == Cause.NOT_ALLOWED
-    stretched = replace(world.plan, steps=(Step(rows=9, width=9, share=1),))
+    stretched = replace(world.plan, steps=(Step(rows=9, width=9, share=1, precision=10),))
     with pytest.raises(FormatError, match="do not fit its model"):
         vet_plan(stretched, POLICY, world.sum, consent=True)
 

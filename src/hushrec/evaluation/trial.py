@@ -23,7 +23,7 @@ class Cost(msgspec.Struct, frozen=True, kw_only=True):
     """What a training took. None marks a figure that does not apply or was not measured."""
 
     epsilon: float | None = None
-    """Spent by the device that spent most; None without noise."""
+    """The most that the rounds can have cost a device; None without noise."""
     delta: float | None = None
     rounds: int | None = None
     rejected: int | None = None

@@ -88,7 +88,7 @@ def test_lists_win_by_being_higher():
         (hushrec.ItemKNN(), {}, ["exact count", "Two trainings"], ["the model stays"]),
         (
             hushrec.ItemKNN(),
-            {"sum": "paillier", "quotients": True},
+            {"sum": "paillier-quotients"},
             ["It also sees the exact totals", "ratings of rare items"],
             ["What ε"],
         ),

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import planted_ratings
+from support import FIXTURES, planted_ratings
 
 from hushrec import HushrecError, ItemKNN, Jukebox, UserKNN, simulate
 from hushrec.crypto import totals
@@ -49,10 +49,10 @@ def test_a_sample_that_differs_from_its_twin_fails_the_run(method, monkeypatch):
         simulate(method(), planted_ratings(users=60, items=20), key_bits=2048, seed=0)
 
 
-def test_with_quotients_the_recommender_unblinds_no_total(monkeypatch):
+def test_with_quotients_the_recommender_unblinds_no_total(monkeypatch, cli):
     monkeypatch.delattr(totals.Blinding, "unblind")
-    model = simulate(ItemKNN(), RATINGS, sum="paillier", key_bits=2048, quotients=True).model
+    model = simulate(ItemKNN(), RATINGS, sum="paillier-quotients", key_bits=2048).model
     for name, expected in ItemKNN().fit(RATINGS).parameters.items():
         np.testing.assert_allclose(model.parameters[name], expected, atol=1e-6)
-    with pytest.raises(HushrecError, match="only item-knn over the paillier sum"):
-        simulate(ItemKNN(), RATINGS, quotients=True)
+    masked = "evaluate", FIXTURES / "inputs" / "clean.csv", "--model", "item-knn", "--quotients"
+    assert "only item-knn over the paillier sum" in cli(*masked, status=2).err

@@ -80,8 +80,8 @@ class World:
         peers = peers or len(self.ratings.users) - 1
         self.querying(user).ask_peers(key(), self.profile(user), peers, wait)
 
-    def answer(self, users, policy=None):
-        now = Moment(self.now, self.now)
+    def answer(self, users, policy=None, own_clock=None):
+        now = Moment(self.now if own_clock is None else own_clock, self.now)
         return [self.querying(u, policy).answer_peers(self.profile(u), now) for u in users]
 
     def offers(self, user):
@@ -330,8 +330,8 @@ def test_daily_limits_hold_for_peers_and_askers():
         world.ask(asker)
     refused(Cause.OVER_QUOTA, world.ask, "u0")
     answers = []
-    for world.now in DAY / 2, 0, DAY, 1.5 * DAY:
-        answers += world.answer(["u5"])
+    for world.now, own_clock in (DAY / 2, None), (DAY / 2, 0), (DAY, None), (1.5 * DAY, None):
+        answers += world.answer(["u5"], own_clock=own_clock)
     assert answers == [2, 0, 0, 1]
 
 

@@ -12,7 +12,8 @@ from hushrec.errors import HushrecError
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.sums.registry import SUMS, sum_named
 
-HIDING = [name for name in SUMS if name != "plain"]
+SUMMING = [name for name in SUMS if name != "paillier-quotients"]
+HIDING = [name for name in SUMMING if name != "plain"]
 THRESHOLD = [name for name in SUMS if name.startswith("threshold")]
 
 
@@ -28,7 +29,7 @@ def added_in_the_clear(world, devices):
 
 
 @pytest.mark.parametrize("model", ["factors", "ranking", "factors-em", "item-knn"])
-@pytest.mark.parametrize("name", SUMS)
+@pytest.mark.parametrize("name", SUMMING)
 def test_every_sum_gives_the_plain_integers_under_every_learner(name, model, totals):
     settings = {} if model == "item-knn" else {"rank": 2, "rounds": 2}
     world = World(name, devices=4, items=5, mu=None, model=model, settings=settings)
@@ -37,30 +38,26 @@ def test_every_sum_gives_the_plain_integers_under_every_learner(name, model, tot
         world.fill([0, 1, 3])
         world.advance()
         assert expected.any()
-        if world.plan.sum != "paillier-quotients":
-            assert np.array_equal(flat(totals[-1]), expected)
+        assert np.array_equal(flat(totals[-1]), expected)
     assert world.training.phase == "finished"
 
 
+@pytest.mark.usefixtures("no_noise")
 def test_under_noise_every_sum_gives_the_same_integers_for_the_same_draws(totals, monkeypatch):
-    for role in "helper", "recommender.rounds", "sums.base":
-        monkeypatch.setattr(
-            f"hushrec.protocol.{role}.rounded_gaussian", lambda _, count: np.zeros(count, int)
-        )
-    for name in SUMS:
+    for name in SUMMING:
         draws = partial(np.random.default_rng(0).integers, 0, 256, dtype=np.uint8)
         monkeypatch.setattr("hushrec.protocol.clipping.rounding_draws", draws)
         world = World(name, devices=4, items=5)
         round = world.training.round
         world.fill()
         world.advance()
-        assert (world.sum.name, round.bound) == (name.removesuffix("-quotients"), 2**10)
+        assert (world.sum.name, round.bound) == (name, 2**10)
         assert np.array_equal(flat(totals[-1]), world.added(range(4)) * round.grid)
     assert flat(totals[0]).any()
     assert all(np.array_equal(flat(total), flat(totals[0])) for total in totals)
 
 
-@pytest.mark.parametrize("name", SUMS)
+@pytest.mark.parametrize("name", SUMMING)
 def test_the_noise_has_the_planned_variance(name, totals):
     world = World(name, devices=4, items=500)
     round = world.training.round
@@ -85,17 +82,18 @@ def test_reports_are_fresh_and_of_one_length_whatever_was_rated(name):
     assert len(vectors[0]) <= world.sum.vector_bytes(task.round)
 
 
-@pytest.mark.parametrize("name", SUMS)
+@pytest.mark.parametrize("name", SUMMING)
+@pytest.mark.usefixtures("no_noise")
 def test_a_short_vector_is_refused_and_leaves_the_total(name, totals):
-    world = World(name, mu=None)
-    expected, report = added_in_the_clear(world, [0, 1, 2]), world.report(3)
+    world = World(name)
+    round, report = world.training.round, world.report(3)
     assert world.send(3, replace(report, vector=report.vector[:-1])) == Cause.MALFORMED
     world.fill([0, 1, 2])
     world.advance()
-    assert np.array_equal(flat(totals[0]), expected)
+    assert np.array_equal(flat(totals[0]), world.added([0, 1, 2]) * round.grid)
 
 
-@pytest.mark.parametrize("name", [name for name in SUMS if name != "proved"])
+@pytest.mark.parametrize("name", [name for name in SUMMING if name != "proved"])
 def test_a_sum_beyond_the_bound_is_discarded_and_its_step_repeated(name):
     world = World(name)
     round, report = world.task().round, world.report(0)

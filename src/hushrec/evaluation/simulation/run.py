@@ -161,7 +161,7 @@ def _play(
     rest = workers.cpu_time() - started - device_seconds - (servers.helper_seconds or 0)
     sample = network.sample and (ratings.users[network.sample[0]], network.sample[1])
     return Cost(
-        epsilon=given.budget.epsilon_of(devices.ledger.lifetime.max()) if plan.mu else None,
+        epsilon=given.budget.epsilon_of(training.cost) if plan.mu else None,
         delta=given.delta if plan.mu else None,
         rounds=len(network.uploads),
         rejected=training.rejected,
