@@ -10,10 +10,10 @@ from hushrec.io.sqlite import FileStore
 from hushrec.protocol.device.reports import Task, new_credential
 from hushrec.protocol.helper import Helper
 from hushrec.protocol.messages import REPORT
-from hushrec.protocol.recommender import versions
+from hushrec.protocol.recommender import items, versions
 from hushrec.service.database import SqlStore
 from hushrec.service.folders import HelperFolder, RecommenderFolder
-from hushrec.service.recommender import enrolment, items
+from hushrec.service.recommender import enrolment
 from hushrec.service.recommender.scheduler import Scheduler
 
 

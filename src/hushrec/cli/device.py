@@ -13,10 +13,16 @@ from hushrec.errors import InputError
 if TYPE_CHECKING:
     from hushrec.device.device import Device
     from hushrec.device.neighbours import Progress
+    from hushrec.models.model import Recommendations
 
 app = command_group("Act as one person's device.")
 
 Folder = Annotated[Path, Argument(help="The device's folder.")]
+
+Count = Annotated[int, Option("-n", help="How many items.")]
+When = Annotated[
+    str | None, Option(metavar="TIME", help="As in 2027-01-31T18:00Z, or seconds. By default now.")
+]
 
 
 def _open(folder: Path, deployment: Path | None = None, token: str | None = None) -> "Device":
@@ -51,10 +57,27 @@ def rate(
     value: Annotated[
         float | None, Argument(help="The rating, or plays to add (default 1).")
     ] = None,
+    time: When = None,
+    tag: Annotated[
+        list[str] | None, Option(help="A tag of the item, in case the shelf lacks it.")
+    ] = None,
 ) -> None:
     """Store a rating. Nothing is sent."""
     with _open(folder) as device:
-        device.rate(item, value)
+        device.rate(item, value, time=_seconds(time), tags=tag or ())
+
+
+@app.command()
+def dismiss(folder: Folder, item: str, time: When = None) -> None:
+    """Mark an item "not interested". Nothing is sent."""
+    with _open(folder) as device:
+        device.dismiss(item, time=_seconds(time))
+
+
+def _seconds(time: str | None) -> float | None:
+    from hushrec.data.dates import seconds_of
+
+    return None if time is None else seconds_of(time)
 
 
 @app.command("import")
@@ -88,12 +111,15 @@ def import_ratings(
 
 
 @app.command()
-def sync(folder: Folder) -> None:
-    """Fetch the model, and report in the open round."""
+def sync(
+    folder: Folder,
+    report: Annotated[bool, Option(" /--no-report", help="Only fetch.", show_default=False)] = True,
+) -> None:
+    """Fetch the shelf and the model, and report in the open round."""
     from hushrec.protocol.refusals import Cause
 
     with _open(folder) as device:
-        synced = device.sync()
+        synced = device.sync(report=report)
     model = (
         f"The model is version {synced.model_version}." if synced.model_version else "No model yet."
     )
@@ -135,20 +161,71 @@ def _show_query(query: "Progress") -> None:
 @app.command()
 def recommend(
     folder: Folder,
-    n: Annotated[int, Option("-n", help="How many items.")] = 10,
+    n: Count = 10,
     exclude: Annotated[list[str] | None, Option(metavar="ITEM", help="Leave this out.")] = None,
+    with_tag: Annotated[
+        list[str] | None, Option(metavar="TAG", help="Only items that have this.")
+    ] = None,
+    without_tag: Annotated[
+        list[str] | None, Option(metavar="TAG", help="No item that has this.")
+    ] = None,
+    repeats: Annotated[bool, Option("--repeats", help="List your own items too.")] = False,
+    variety: Annotated[float, Option(help="From 0, the best, to 1, the most varied.")] = 0,
     as_json: AsJson = False,
 ) -> None:
-    """List the best unrated items. Works offline."""
+    """List the best items for you. Works offline."""
     with _open(folder) as device:
-        best, title = device.recommend(n, exclude=exclude or ()), device.catalogue.title
+        best = device.recommend(
+            n,
+            exclude=exclude or (),
+            with_tags=with_tag or (),
+            without_tags=without_tag or (),
+            repeats=repeats,
+            variety=variety,
+        )
+        _show_list(device, best, as_json)
+
+
+@app.command()
+def rank(
+    folder: Folder,
+    item: Annotated[list[str] | None, Argument(metavar="[ITEM]...")] = None,
+    items: Annotated[
+        Path | None, Option(metavar="FILE", help="Candidates with their tags, as in `items add`.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Put candidates in order, the best for you first. Works offline."""
+    candidates: dict[str, tuple[str, ...]] = dict.fromkeys(item or (), ())
+    if items:
+        from hushrec.data.reading import read_catalogue
+
+        listed = read_catalogue(items)
+        candidates |= {each: listed.tags_of(each) for each in listed}
+    if not candidates:
+        raise InputError("name the candidates, or give --items")
+    with _open(folder) as device:
+        _show_list(device, device.rank(candidates), as_json)
+
+
+@app.command()
+def similar(folder: Folder, item: str, n: Count = 10, as_json: AsJson = False) -> None:
+    """List the items most like one. Works offline."""
+    with _open(folder) as device:
+        _show_list(device, device.similar_items(item, n), as_json)
+
+
+def _show_list(device: "Device", best: "Recommendations", as_json: bool) -> None:
     if as_json:
         return print_json(asdict(best))
     if best.fallback:
         note(
             "The model knows none of your ratings, or needs `hushrec device ask` first, "
             "so this list is a fallback, not personal."
+            if device.model_version
+            else "There is no model yet, so this list is a fallback, from tags and your history."
         )
+    title = device.catalogue.title
     rows = [(item, title(item), score) for item, score in zip(best.items, best.scores, strict=True)]
     return print_table(rows, ("item", "title", "score"), text_columns=2)
 

@@ -181,7 +181,7 @@ def add_items(
     *,
     columns: ItemColumns,
 ) -> None:
-    """Add items, or restore withdrawn ones. The next training learns them."""
+    """Add, describe or restore items. Devices can list them from their next sync."""
     from hushrec.data.reading.catalogue import catalogue_and_notes
 
     catalogue, notes = catalogue_and_notes(file, cast("CatalogueOptions", asdict(columns)))

@@ -87,7 +87,13 @@ class Tags:
 
     def updated(self, other: "Tags") -> Self:
         """Each item's tags in `other`, or its own where it has none there."""
-        kept = other.counts[self.owners] == 0
+        return self._with(other.counts[self.owners] == 0, other)
+
+    def joined(self, other: "Tags") -> Self:
+        """Each item's tags in either."""
+        return self._with(slice(None), other)
+
+    def _with(self, kept: NDArray[np.bool_] | slice, other: "Tags") -> Self:
         return self.from_entries(
             np.concatenate([self.owners[kept], other.owners]),
             np.concatenate([self.indices[kept], other.indices + len(self.names)]),

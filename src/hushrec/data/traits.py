@@ -14,7 +14,8 @@ from hushrec.data.tags import Tags, taken_rows
 Keys = NDArray[np.int64]
 
 _BANDS = (4, 4, 4, 4, 8, 8, 8, 8)  # the bits in each tag that stands for a vector
-_ANCHORS = 1_000
+ANCHORS = 1_000
+VECTOR_MARK = "≈"
 
 
 def keys_of(ids: Iterable[str]) -> Keys:
@@ -103,10 +104,10 @@ def with_vectors(tags: Tags, vectors: NDArray[Any]) -> Tags:
     bits = np.frombuffer(shake_128(b"hushrec planes").digest(vectors.shape[1] * sum(_BANDS)), "i1")
     planes = bits.reshape(-1, sum(_BANDS)) + np.float32(0.5)
     heights = (vectors @ planes)[known]
-    sides = np.split(heights > heights[:_ANCHORS].mean(axis=0), np.cumsum(_BANDS)[:-1], axis=1)
+    sides = np.split(heights > heights[:ANCHORS].mean(axis=0), np.cumsum(_BANDS)[:-1], axis=1)
     names, indices = list(tags.names), [tags.indices]
     for band, side in enumerate(sides):
         indices.append(len(names) + side @ 2 ** np.arange(side.shape[1]))
-        names += [f"≈{band}.{code}" for code in range(2 ** side.shape[1])]
+        names += [f"{VECTOR_MARK}{band}.{code}" for code in range(2 ** side.shape[1])]
     items = np.concatenate([tags.owners, np.tile(known, len(_BANDS))])
     return Tags.from_entries(items, np.concatenate(indices), names, len(tags))

@@ -3,35 +3,36 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import msgspec
 
-from hushrec.data.catalogue import Catalogue, Id, as_id, checked_id
+from hushrec.data.catalogue import Catalogue, Id, as_id, as_ids
 from hushrec.data.files import FilePath, erase_file
-from hushrec.data.scale import checked_value
 from hushrec.device.keyholder import SHARE, KeyHolder
+from hushrec.device.settings import SETTINGS, Settings
 from hushrec.device.timer import RealTimer
 from hushrec.device.traffic import REPORTS, REQUESTS, RecordedLink, Traffic, outcomes
 from hushrec.errors import InputError
 from hushrec.io.documents import read_deployment_file
 from hushrec.io.link import Link, bearer
 from hushrec.io.sqlite import FileStore
-from hushrec.models.model import Model, Recommendations
+from hushrec.models.history import Event
+from hushrec.models.lists import Wishes
+from hushrec.models.model import Candidates, Model, Recommendations
 from hushrec.models.reasons import reasons
 from hushrec.protocol.deployment import Deployment
 from hushrec.protocol.device.downloads import CATALOGUE, Downloads, Fetch
+from hushrec.protocol.device.events import Entry, EventLog, checked, logged, merged, ratings_of
 from hushrec.protocol.device.person import (
     BOOKS,
     KEPT,
-    RATINGS,
     SENT,
-    TIMES,
     Kept,
     Person,
     Sent,
@@ -42,27 +43,12 @@ from hushrec.protocol.device.personal import PersonalServer
 from hushrec.protocol.device.sync import Send, run, sync
 from hushrec.protocol.ledger import Moment
 from hushrec.protocol.refusals import Cause, Refusal
-from hushrec.protocol.store import Records, shelf
-from hushrec.protocol.upgrades import deployment_from_v1
+from hushrec.protocol.store import Records
 
 if TYPE_CHECKING:
     from hushrec.device.neighbours import Neighbours, Progress
 
 
-class _Settings(msgspec.Struct):
-    deployment: Deployment
-    token: str = ""
-    consent: bool = False
-    share: bytes | None = None
-
-
-def _settings_from_v1(fields: dict[str, Any]) -> _Settings:
-    return msgspec.convert(
-        fields | {"deployment": deployment_from_v1(fields["deployment"])}, _Settings
-    )
-
-
-_SETTINGS = shelf("settings", _Settings, {1: (dict[str, Any], _settings_from_v1)})
 _STORE = "device.db"
 _REPORTS_OF_PROTOCOL_1 = "pending", "credential"
 
@@ -107,6 +93,9 @@ class Device:
         self._timer: Timer = RealTimer()
         self._downloads = Downloads(store, deployment)
         self._personal = self._downloads.personal
+        self._scale = deployment.policy.scale
+        self._log = EventLog(self._scale)
+        self._read: tuple[list[Entry], list[Event]] = [], []
 
     @classmethod
     def open(
@@ -127,16 +116,20 @@ class Device:
             raise missing
         store = FileStore(path)
         try:
-            with store.transaction() if given or token else store.snapshot() as records:
-                settings = _SETTINGS.get(records) or (given and _Settings(given))
+            with store.snapshot() as records:
+                outdated = EventLog.is_outdated(records)
+            with store.transaction() if given or token or outdated else store.snapshot() as records:
+                settings = SETTINGS.get(records) or (given and Settings(given))
                 if not settings:
                     raise missing
+                if outdated:
+                    EventLog(settings.deployment.policy.scale).upgrade(records)
                 if given:
                     _move(records, settings.deployment, given)
                 if given or token:
                     settings.deployment = given or settings.deployment
                     settings.token = token or settings.token
-                    _SETTINGS.put(records, settings)
+                    SETTINGS.put(records, settings)
         except BaseException:
             store.close()
             raise
@@ -158,56 +151,69 @@ class Device:
 
     @property
     def ratings(self) -> dict[str, float]:
+        """Each item's latest rating, or the sum of its plays."""
         with self._store.snapshot() as records:
-            return RATINGS.get(records) or {}
+            return ratings_of(self._log.entries(records), self._scale)
+
+    @property
+    def events(self) -> list[Event]:
+        """In the order of recording. Beyond the latest 5,000, an item's events may be merged."""
+        with self._store.snapshot() as records:
+            return [each.event for each in self._log.entries(records)]
 
     @property
     def catalogue(self) -> Catalogue:
-        """The public items and titles, as of the last sync."""
+        """The public items that this device knows, with titles and tags, as of the last sync."""
         with self._store.snapshot() as records:
-            kept = CATALOGUE.get(records)
-            planned = Catalogue.from_bytes(kept) if kept else Catalogue([])
-            if self._personal.version(records) is None:
-                return planned
-            return self._personal.model(records).catalogue.extended(planned)
+            kept, known = CATALOGUE.get(records), self._personal.shelf(records)
+            listed = self._personal.model(records).catalogue
+        known = known if listed is known else listed.extended(known)
+        return Catalogue.from_bytes(kept).extended(known) if kept else known
 
     @property
     def model_version(self) -> int | None:
         with self._store.snapshot() as records:
             return self._personal.version(records)
 
-    def rate(self, item: Id, value: float | None = None) -> None:
-        """A rating replaces an earlier one. Plays add up, one at a time by default."""
-        scale, name = self.deployment.policy.scale, checked_id(item)
-        number = checked_value(scale, name, 1 if value is None and not scale else value)
-        with self._store.transaction() as records:
-            ratings = RATINGS.get(records) or {}
-            total = number if scale else checked_value(None, name, ratings.get(name, 0) + number)
-            RATINGS.put(records, ratings | {name: total})
-            TIMES.put(records, (TIMES.get(records) or {}) | {name: self._clock()})
+    def rate(
+        self,
+        item: Id,
+        value: float | None = None,
+        *,
+        time: float | None = None,
+        tags: Iterable[str] = (),
+    ) -> None:
+        """A rating replaces an earlier one. Plays add up: `value` is their weight, by default 1.
+
+        `time` is in seconds since 1970, by default now. Give `tags` if the shelf may lack the item.
+        """
+        number: Any = 1 if value is None and not self._scale else value
+        self._record(Event(item, number, time, tags))
+
+    def dismiss(self, item: Id, *, time: float | None = None) -> None:
+        """Mark an item "not interested": it leaves the lists until it is rated or played again."""
+        self._record(Event(item, time=time, dismissed=True))
 
     def import_ratings(
         self, ratings: Mapping[Any, float], times: Mapping[Any, float] | None = None
     ) -> None:
         """Set many values, all or none. They replace earlier ones, so a repeat changes nothing."""
-        scale = self.deployment.policy.scale
-        new = {
-            checked_id(item): checked_value(scale, item, value) for item, value in ratings.items()
-        }
-        dated = {as_id(item): float(t) for item, t in (times or {}).items() if as_id(item) in new}
+        dated = {as_id(item): when for item, when in (times or {}).items()}
+        events = (Event(item, value, dated.get(as_id(item))) for item, value in ratings.items())
+        entries = [checked(each, self._scale) for each in events]
         with self._store.transaction() as records:
-            RATINGS.put(records, (RATINGS.get(records) or {}) | new)
-            TIMES.put(records, (TIMES.get(records) or {}) | dated)
+            self._log.set_values(records, entries)
 
     def forget(self, items: Iterable[Id] | None = None) -> int:
-        """Erase these ratings, or all, with unsent reports and queries. Spending stays."""
+        """Erase all events of these items, or of all, with unsent reports and queries.
+
+        Spending stays. Returns the number of items that had any.
+        """
         with self._store.transaction() as records:
-            ratings = RATINGS.get(records) or {}
-            chosen = ratings if items is None else [items] if isinstance(items, Id) else items
-            gone = {as_id(item) for item in chosen} & ratings.keys()
-            RATINGS.put(records, {item: v for item, v in ratings.items() if item not in gone})
-            times = TIMES.get(records) or {}
-            TIMES.put(records, {item: t for item, t in times.items() if item not in gone})
+            entries = self._log.entries(records)
+            gone = {each.item for each in entries}
+            gone = gone if items is None else gone.intersection(as_ids(items))
+            self._log.rewrite(records, [each for each in entries if each.item not in gone])
             own = books(records)
             own.ledger.blur(self.deployment.policy.budget, self._now(records))
             BOOKS.put(records, own)
@@ -217,24 +223,34 @@ class Device:
         self._store.purge()
         return len(gone)
 
-    def recommend(self, n: int = 10, *, exclude: Iterable[Id] = ()) -> Recommendations:
-        """The best unrated items, as far as the quota allows. Works offline."""
+    def recommend(self, n: int = 10, **wishes: Unpack[Wishes]) -> Recommendations:
+        """The best items for this person, as far as the quota allows. Works offline."""
+        with self._store.transaction() as records:
+            model = self._stocked_model(records)
+            return self._shown(records, model.recommend(self._history(records), n, **wishes))
+
+    def rank(self, candidates: Candidates) -> Recommendations:
+        """The app's own candidates, best first. Give `{id: tags}` if the shelf may lack some."""
         with self._store.transaction() as records:
             model = self._model(records)
-            best = model.recommend(RATINGS.get(records) or {}, n, exclude=exclude)
-            allowed = self._personal.release(records, best.items)
-        return Recommendations(
-            [*compress(best.items, allowed)], [*compress(best.scores, allowed)], best.fallback
-        )
+            return self._shown(records, model.rank(self._history(records), candidates))
+
+    def similar_items(self, item: Id, n: int = 10) -> Recommendations:
+        """The items on the shelf that are most like this one."""
+        with self._store.transaction() as records:
+            alike = self._stocked_model(records).similar_items(item, n)
+            untrained = self._personal.version(records) is None
+            return self._shown(records, replace(alike, fallback=untrained))
 
     def explain(self, items: Iterable[Id]) -> dict[str, str]:
         """For each item, a liked one without whose rating the model would score it lower, if any.
 
         An item counts against the quota as if recommended, so explaining a list is free.
         """
-        names = [as_id(item) for item in ([items] if isinstance(items, Id) else items)]
+        names = as_ids(items)
         with self._store.transaction() as records:
-            model, ratings = self._model(records), RATINGS.get(records) or {}
+            model = self._stocked_model(records)
+            ratings = ratings_of(self._log.entries(records), self._scale)
             allowed = self._personal.release(records, names)
         return reasons(model, ratings, compress(names, allowed))
 
@@ -262,7 +278,7 @@ class Device:
     def traffic(self) -> Traffic:
         """The latest requests, and what became of each report in `sent`."""
         with self._store.snapshot() as records:
-            notice, share = self._personal.notice(records), _SETTINGS.need(records).share
+            notice, share = self._personal.notice(records), SETTINGS.need(records).share
             name = notice.device if notice else None
             return Traffic(REQUESTS.get(records) or [], outcomes(records), name, bool(share))
 
@@ -277,8 +293,8 @@ class Device:
             raise Refusal(Cause.KEY_CHANGED, f"{share} is a share of another deployment's key")
         self._change(share=encoded)
 
-    def sync(self, *, attempts: int = 5) -> Synced:
-        """Fetch the model, join the open round and serve queries.
+    def sync(self, *, report: bool = True, attempts: int = 5) -> Synced:
+        """Fetch the shelf and the model; with `report`, join the open round and serve queries.
 
         Safe to repeat, also from two processes.
         Raises Refusal if the recommender cannot be reached or trusted; nothing is lost.
@@ -287,17 +303,18 @@ class Device:
             person = Person(
                 self._store, self.deployment.policy, self._timer, consents=settings.consent
             )
-            done = run(sync(self._downloads, person, self._clock), partial(_answer, link))
+            done = run(sync(self._downloads, person, self._clock, report), partial(_answer, link))
             answers, query, failure = 0, None, None
             if (
-                settings.consent
+                report
+                and settings.consent
                 and done.notice.model
                 and not done.unwanted_model
                 and self._has_peers()
             ):
                 now = Moment(self._clock(), done.notice.time)
                 answers, query, failure = self._neighbours(link, True).visit(now)
-        if settings.share:
+        if report and settings.share:
             KeyHolder(self._store, SHARE.decode(settings.share)).answer(attempts)
         with self._store.snapshot() as records:
             version = self._personal.version(records)
@@ -314,14 +331,13 @@ class Device:
         at `peers` answers, or after `wait` seconds with the minimum cohort.
         """
         with self._visit(attempts) as (link, settings):
-            notice = run(self._downloads.notice(), partial(_answer, link))
-            run(self._downloads.model(notice), partial(_answer, link))
+            run(self._downloads.latest(), partial(_answer, link))
             return self._neighbours(link, settings.consent).ask(peers, wait)
 
     @contextmanager
-    def _visit(self, attempts: int) -> Iterator[tuple[Link, _Settings]]:
+    def _visit(self, attempts: int) -> Iterator[tuple[Link, Settings]]:
         with self._store.snapshot() as records:
-            settings = _SETTINGS.need(records)
+            settings = SETTINGS.need(records)
         if not settings.token:
             raise Refusal(Cause.UNAUTHORISED, "this device has no token; enrol it with one")
         address = self.deployment.recommender
@@ -334,6 +350,29 @@ class Device:
         """The recommender's time is known as of the last sync."""
         notice, own = self._personal.notice(records), self._clock()
         return Moment(own, notice.time if notice and notice.time else own)
+
+    def _record(self, event: Event) -> None:
+        entry = checked(event, self._scale)
+        with self._store.transaction() as records:
+            self._log.add(records, entry, self._clock())
+
+    def _history(self, records: Records) -> list[Event]:
+        if (entries := self._log.entries(records)) is not self._read[0]:
+            self._read = entries, [each.event for each in merged(entries, self._scale)]
+        return self._read[1]
+
+    def _shown(self, records: Records, listed: Recommendations) -> Recommendations:
+        allowed = self._personal.release(records, listed.items)
+        items, scores = ([*compress(column, allowed)] for column in listed)
+        return Recommendations(items, scores, listed.fallback)
+
+    def _stocked_model(self, records: Records) -> Model[Any]:
+        if not len((model := self._model(records)).catalogue):
+            raise Refusal(
+                Cause.NOT_FOUND,
+                "this device has no model yet, and no items; sync once the recommender has some",
+            )
+        return model
 
     def _model(self, records: Records) -> Model[Any]:
         model = self._personal.model(records)
@@ -357,7 +396,7 @@ class Device:
 
     def _change(self, **changes: Any) -> None:
         with self._store.transaction() as records:
-            _SETTINGS.put(records, msgspec.structs.replace(_SETTINGS.need(records), **changes))
+            SETTINGS.put(records, msgspec.structs.replace(SETTINGS.need(records), **changes))
             if changes.get("consent") is False:
                 records.drop(KEPT.name)
 
@@ -377,7 +416,7 @@ def _research() -> ModuleType:
 
 def _move(records: Records, old: Deployment, new: Deployment) -> None:
     """Follow an update of the app. Ratings and ledger stay; what other keys signed goes."""
-    if old.policy.scale != new.policy.scale and RATINGS.get(records):
+    if old.policy.scale != new.policy.scale and logged(records):
         raise InputError(
             "the deployment file has another scale than this device's ratings; "
             "forget them first, or use another folder"

@@ -9,7 +9,7 @@ from hushrec.io.link import Link
 from hushrec.models.model import Model
 from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.protocol.deployment import Deployment
-from hushrec.protocol.device.person import RATINGS
+from hushrec.protocol.device.events import logged, ratings_of
 from hushrec.protocol.device.personal import PersonalServer
 from hushrec.protocol.ledger import Moment
 from hushrec.protocol.neighbours.queries import (
@@ -92,7 +92,11 @@ class Neighbours:
         self._deployment, policy = deployment, deployment.policy
         with store.snapshot() as records:
             model, version = personal.model(records), personal.version(records) or 0
-            ratings = RATINGS.get(records) or {}
+            ratings = ratings_of(logged(records), policy.scale)
+        if not version:
+            raise Refusal(
+                Cause.NOT_FOUND, "this device has no model yet; sync once a training has finished"
+            )
         if not isinstance(model, PublicPart):
             raise InputError(
                 f"this device holds the whole {model.learner.name} model, so there is nobody "

@@ -1,4 +1,4 @@
-"""What the recommender hands to devices. All of it is signed; models and states are sealed too."""
+"""What the recommender hands to devices. It is signed, and all but the notice is sealed too."""
 
 from typing import Annotated, Generic, Literal
 
@@ -12,10 +12,11 @@ from hushrec.models.method import State
 from hushrec.protocol.messages import Digest
 from hushrec.protocol.plan import WIRE, Count, Round, Turn
 from hushrec.protocol.refusals import Cause, Refusal
+from hushrec.protocol.shelves import ShelfChange
 
 _SEAL_INFO = b"hushrec/1 personal server"
 
-Download = Literal["catalogues", "states", "models"]
+Download = Literal["catalogues", "states", "models", "shelves"]
 """What is the same for every device, and is fetched by its name."""
 
 
@@ -41,8 +42,14 @@ class Notice(msgspec.Struct, frozen=True, kw_only=True):
     rounds: Annotated[list[OpenRound], msgspec.Meta(max_length=2)] = []
     model: Count | None
     model_id: bytes = b""
-    withdrawn: list[str]
+    shelf: bytes = b""
     grant: Grant | None
+
+
+class NoticeV1(Notice, frozen=True, kw_only=True):
+    """What a device of 0.1 kept. It holds until the first sync."""
+
+    withdrawn: list[str]
 
 
 class RoundState(msgspec.Struct, frozen=True):
@@ -65,9 +72,11 @@ class PublishedModel(msgspec.Struct, frozen=True):
 class Publication(Generic[Body]):
     """A signed message. A sealed one opens only under the key that personal servers share."""
 
-    def __init__(self, kind: str, body: type[Body], *, sealed: bool) -> None:
+    def __init__(
+        self, kind: str, body: type[Body], old: type[Body] | None = None, *, sealed: bool
+    ) -> None:
         # A device's stored copies from protocol 1 lack only fields that have defaults.
-        self._format = Format(kind, body, WIRE, {1: (body, lambda same: same)})
+        self._format = Format(kind, body, WIRE, {1: (old or body, lambda same: same)})
         self._sealed = sealed
 
     def issue(self, value: Body, signer: Signer, personal_servers: Sealer) -> bytes:
@@ -86,6 +95,7 @@ class Publication(Generic[Body]):
             ) from None
 
 
-NOTICE = Publication("notice", Notice, sealed=False)
+NOTICE: Publication[Notice] = Publication("notice", Notice, NoticeV1, sealed=False)
 ROUND_STATE = Publication("round-state", RoundState, sealed=True)
 MODEL = Publication("published-model", PublishedModel, sealed=True)
+SHELF_CHANGE = Publication("shelf-change", ShelfChange, sealed=True)

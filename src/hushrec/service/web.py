@@ -45,6 +45,7 @@ STATUS = {
 _CONFLICT = 409
 _PROBES = ("/alive", "/health")
 
+UNCACHED = {"Cache-Control": "no-store"}
 BINARY_BODY = {"requestBody": {"required": True, "content": {BINARY: {}}}}
 
 
@@ -147,7 +148,7 @@ class Service(FastAPI):
         self._refused.labels(refusal.cause).inc()
         problem = Problem(refusal.cause, refusal.message)
         status = STATUS.get(refusal.cause, _CONFLICT)
-        return Json(problem, status, media_type="application/problem+json")
+        return Json(problem, status, UNCACHED, media_type="application/problem+json")
 
 
 class _Front:

@@ -16,6 +16,7 @@ from hushrec.protocol.deployment import Address, Deployment, Policy, SumKeys
 from hushrec.protocol.device.downloads import Fetch
 from hushrec.protocol.helper import Helper
 from hushrec.protocol.messages import RELEASE, Check, Release, Verdict
+from hushrec.protocol.recommender import items
 from hushrec.protocol.recommender.planning import Order, draw_plan
 from hushrec.protocol.recommender.publisher import Publisher
 from hushrec.protocol.recommender.rounds import Recommender
@@ -81,6 +82,8 @@ class LocalServers:
 
     def begin(self, order: Order, earlier: Model[Any] | None) -> None:
         catalogue, scale = self._ratings.catalogue, self._ratings.scale
+        with self.store.transaction() as records:
+            items.change(records, catalogue, catalogue.withdrawn, 0)
         plan = draw_plan(order, catalogue, scale, self.recommender.sum, earlier)
         self.recommender.begin(plan, catalogue, order.pace, 0, seed=order.seed, earlier=earlier)
 
@@ -92,8 +95,7 @@ class LocalServers:
     def fetch(self, request: Fetch) -> bytes:
         if request.kind != "notice":
             return self._publisher.download(request.kind, request.name)
-        with self.store.snapshot() as records:
-            return self._publisher.notice(records, "", 0, [], None)
+        return self._publisher.notice("", 0)
 
     def deliver(self, delivery: Delivery) -> Iterator[Batch]:
         task, training = delivery.task, self.training()

@@ -12,13 +12,17 @@ from hushrec.protocol.deployment import Deployment
 from hushrec.protocol.device.personal import PersonalServer
 from hushrec.protocol.plan import WIRE, Plan, Round, catalogue_digest
 from hushrec.protocol.publishing import ROUND_STATE, Download, Notice, state_name
-from hushrec.protocol.refusals import Refusal, round_closed
+from hushrec.protocol.refusals import Cause, Refusal, round_closed
+from hushrec.protocol.shelves import change_name
 from hushrec.protocol.store import Store, shelf
 from hushrec.protocol.sums.registry import sum_with_keys
 
 Result = TypeVar("Result")
 
 CATALOGUE = shelf("catalogue", bytes)
+
+_TRIES = 3
+"""The shelf may change between the notice and the request for it."""
 
 
 @dataclass(frozen=True)
@@ -41,12 +45,33 @@ class Downloads:
         self._store = store
         self._catalogue: tuple[bytes, Catalogue] | None = None
 
+    def latest(self) -> Fetching[tuple[Notice, Refusal | None]]:
+        """The notice, with the shelf and model that it names, and why that model is unwanted."""
+        for tries_left in reversed(range(_TRIES)):
+            notice = yield from self.notice()
+            try:
+                yield from self.shelf(notice)
+                break
+            except Refusal as refusal:
+                if not (refusal.cause is Cause.NOT_FOUND and tries_left):
+                    raise
+        return notice, (yield from self.model(notice))
+
     def notice(self) -> Fetching[Notice]:
         signed = yield Fetch("notice")
         notice = self.personal.read_notice(signed)
         with self._store.transaction() as records:
             self.personal.keep_notice(records, signed)
         return notice
+
+    def shelf(self, notice: Notice) -> Fetching[None]:
+        """Fetch what has changed since the last sync."""
+        with self._store.snapshot() as records:
+            base = self.personal.sound_shelf(records)
+        if notice.shelf and base != notice.shelf:
+            sealed = yield Fetch("shelves", change_name(base, notice.shelf))
+            with self._store.transaction() as records:
+                self.personal.change_shelf(records, sealed, base, notice.shelf)
 
     def model(self, notice: Notice) -> Fetching[Refusal | None]:
         """Fetch the model unless a sound copy is here. Returns why it is unwanted, if it is."""
@@ -62,6 +87,10 @@ class Downloads:
         return None
 
     def catalogue(self, plan: Plan) -> Fetching[Catalogue]:
+        """A learner that knows items by key needs none, and gets the shelf for its tags."""
+        if not plan.learner.needs_catalogue:
+            with self._store.snapshot() as records:
+                return self.personal.shelf(records)
         if not self._catalogue:
             with suppress(HushrecError), self._store.snapshot() as records:
                 self._catalogue = _named(CATALOGUE.get(records) or b"")

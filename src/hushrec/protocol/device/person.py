@@ -11,6 +11,7 @@ from hushrec.data.profiles import Floats, Profiles
 from hushrec.protocol.clipping import Vectors, zero_vectors
 from hushrec.protocol.deployment import Policy
 from hushrec.protocol.device.attendance import Attendance
+from hushrec.protocol.device.events import Entry, logged, profile_of
 from hushrec.protocol.device.reports import Credential, Task, new_credential
 from hushrec.protocol.ledger import Ledger, Moment
 from hushrec.protocol.messages import REPORT
@@ -73,8 +74,6 @@ def _books_from_v1(old: LedgerV1) -> Books:
     return Books(attendance_from_v1(old), ledger_from_v1(old))
 
 
-RATINGS = shelf("ratings", dict[str, float])
-TIMES = shelf("rating-times", dict[str, float])
 BOOKS = shelf("ledger", Books, {1: (LedgerV1, _books_from_v1)})
 KEPT = shelf("kept-reports", Kept)
 SENT = shelf("sent", list[Sent])
@@ -149,18 +148,21 @@ class Person:
 
     def _rehearse(self, task: Task) -> None:
         """On made-up ratings. It loads what the real work needs, and shows this device's speed."""
-        assert task.catalogue
-        scale, items = self._policy.scale, task.catalogue.ids[:_REHEARSED_ITEMS]
-        made_up = dict.fromkeys(items, scale.high if scale else 1)
-        _vectors(task, Profiles.of_one(made_up, task.catalogue, scale), np.ones(1))
+        scale, known = self._policy.scale, task.catalogue.ids if task.catalogue else ()
+        items = [*known[:_REHEARSED_ITEMS], "made up"]
+        made_up = [Entry(0, item, scale.high if scale else 1, 0) for item in items]
+        _vectors(task, self._profile(task, made_up), np.ones(1))
+
+    def _profile(self, task: Task, entries: list[Entry]) -> Profiles:
+        assert task.catalogue is not None
+        keyed = not task.round.plan.learner.needs_catalogue
+        return profile_of(entries, task.catalogue, self._policy.scale, keyed)
 
     def _made(self, task: Task, credential: Credential, now: Moment) -> tuple[bytes, Floats, int]:
         """The report, its cost, and the revision of the ledger that allowed it."""
-        assert task.catalogue
         with self._store.snapshot() as records:
-            ratings, times = RATINGS.get(records) or {}, TIMES.get(records)
-            ledger = books(records).ledger
-        profile = Profiles.of_one(ratings, task.catalogue, self._policy.scale, times)
+            entries, ledger = logged(records), books(records).ledger
+        profile = self._profile(task, entries)
         vectors = _vectors(task, profile, ledger.allowances(self._policy.budget, now))
         return _hidden(task, vectors, credential), vectors.costs, ledger.revision
 

@@ -1,4 +1,4 @@
-"""The personal server: it holds the sealed model, and shows only what the quota allows."""
+"""The personal server: it holds the model and the shelf, and shows only what the quota allows."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,11 +6,13 @@ from typing import Any
 
 import msgspec
 
+from hushrec.data.catalogue import Catalogue
 from hushrec.errors import FormatError, HushrecError
+from hushrec.models.catalogue.untrained import Untrained
 from hushrec.models.loading import model_from_bytes
 from hushrec.models.model import Model
 from hushrec.protocol.deployment import Deployment
-from hushrec.protocol.publishing import MODEL, NOTICE, Notice
+from hushrec.protocol.publishing import MODEL, NOTICE, SHELF_CHANGE, Notice, NoticeV1
 from hushrec.protocol.quota import Shown
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, shelf
@@ -27,6 +29,8 @@ class Held(msgspec.Struct, frozen=True):
 _NOTICE = shelf("notice", bytes)
 _SEALED_MODEL = shelf("sealed-model", bytes)
 _HELD = shelf("model-version", Held, {1: (int, Held)})
+_SHELF = shelf("shelf", bytes)
+_SHELF_DIGEST = shelf("shelf-digest", bytes)
 _SHOWN = shelf("shown", Shown, {1: (ShownV1, shown_from_v1)})
 
 
@@ -35,7 +39,9 @@ class PersonalServer:
         self._keys = deployment.recommender_key, deployment.model_key
         self._policy = deployment.policy
         self._notice: tuple[bytes, Notice] | None = None
-        self._model: tuple[Held, list[str], Model[Any]] | None = None
+        self._model: tuple[Held, Model[Any]] | None = None
+        self._shelf = b"", Catalogue([])
+        self._listing: tuple[tuple[Held | None, bytes], Model[Any]] | None = None
 
     def read_notice(self, signed: bytes) -> Notice:
         if not self._notice or self._notice[0] != signed:
@@ -51,7 +57,34 @@ class PersonalServer:
             raise FormatError("the recommender sent another model than it announced; sync again")
         _SEALED_MODEL.put(records, sealed)
         _HELD.put(records, held)
-        self._model = held, [], model
+        self._model = held, model
+
+    def change_shelf(self, records: Records, sealed: bytes, base: bytes, result: bytes) -> None:
+        change = SHELF_CHANGE.read(sealed, *self._keys)
+        if change.result != result or change.base not in (base, b""):
+            raise FormatError("the recommender sent another shelf than it announced; sync again")
+        if change.base and _SHELF_DIGEST.get(records) != base:
+            return  # another process was quicker
+        changed = change.applied(self.shelf(records) if change.base else Catalogue([]))
+        _SHELF.put(records, changed.to_bytes())
+        _SHELF_DIGEST.put(records, result)
+        self._shelf = result, changed
+
+    def shelf(self, records: Records) -> Catalogue:
+        try:
+            if (digest := _SHELF_DIGEST.get(records) or b"") != self._shelf[0]:
+                stored = _SHELF.get(records) or b""
+                self._shelf = digest, Catalogue.from_bytes(stored) if digest else Catalogue([])
+        except HushrecError as error:
+            raise FormatError(f"the stored shelf is unusable ({error}); sync again") from None
+        return self._shelf[1]
+
+    def sound_shelf(self, records: Records) -> bytes:
+        """The digest of the stored shelf, unless it is damaged."""
+        with suppress(HushrecError):
+            if _SHELF.get(records):
+                return _SHELF_DIGEST.get(records) or b""
+        return b""
 
     def holds(self, records: Records, id: bytes) -> bool:
         """Whether an undamaged copy of this model is stored."""
@@ -67,24 +100,15 @@ class PersonalServer:
         return held.version if held else None
 
     def clear(self, records: Records) -> None:
-        for each in (_NOTICE, _SEALED_MODEL, _HELD):
+        for each in (_NOTICE, _SEALED_MODEL, _HELD, _SHELF, _SHELF_DIGEST):
             records.drop(each.name)
 
     def model(self, records: Records) -> Model[Any]:
-        """The model, without the items that were withdrawn at the last sync."""
-        held, notice = _HELD.get(records), self.notice(records)
-        if held is None or notice is None:
-            raise Refusal(
-                Cause.NOT_FOUND, "this device has no model yet; sync once a training has finished"
-            )
-        if not self._model or self._model[:2] != (held, notice.withdrawn):
-            try:
-                model = self._opened(_SEALED_MODEL.get(records) or b"")[1]
-            except HushrecError as error:
-                raise FormatError(f"the stored model is unusable ({error}); sync again") from None
-            listed = model.withdraw(notice.withdrawn) if notice.withdrawn else model
-            self._model = held, notice.withdrawn, listed
-        return self._model[2]
+        """The model over the shelf of the last sync; before any training, the fallback."""
+        basis = _HELD.get(records), _SHELF_DIGEST.get(records) or b""
+        if not self._listing or self._listing[0] != basis:
+            self._listing = basis, self._over_shelf(records, basis[0])
+        return self._listing[1]
 
     def notice(self, records: Records) -> Notice | None:
         signed = _NOTICE.get(records)
@@ -98,9 +122,12 @@ class PersonalServer:
         return max(0, notice.grant.items - len((_SHOWN.get(records) or Shown()).of(notice.grant)))
 
     def release(self, records: Records, items: Sequence[str]) -> list[bool]:
-        """Which of `items` may be shown, in order. Showing one again in a period is free."""
+        """Which of `items` may be shown, in order. Showing one again in a period is free.
+
+        So is any list before the first model, which shows nothing that was learned.
+        """
         notice = self.notice(records)
-        if not (notice and notice.grant and items):
+        if not (notice and notice.grant and items and _HELD.get(records)):
             return [True] * len(items)
         periods = _SHOWN.get(records) or Shown()
         before = len(shown := periods.of(notice.grant))
@@ -116,6 +143,22 @@ class PersonalServer:
         if len(shown) > before:
             _SHOWN.put(records, periods)
         return [item in shown for item in items]
+
+    def _over_shelf(self, records: Records, held: Held | None) -> Model[Any]:
+        listed = self.shelf(records)
+        if held is None:
+            return Untrained(listed, self._policy.scale)
+        if not self._model or self._model[0] != held:
+            try:
+                self._model = held, self._opened(_SEALED_MODEL.get(records) or b"")[1]
+            except HushrecError as error:
+                raise FormatError(f"the stored model is unusable ({error}); sync again") from None
+        model = self._model[1]
+        if len(listed) and not model.learner.needs_catalogue:
+            return model.over(listed)
+        notice = self.notice(records)
+        gone = notice.withdrawn if isinstance(notice, NoticeV1) else listed.withdrawn
+        return model.withdraw(gone) if gone else model
 
     def _opened(self, sealed: bytes) -> tuple[Held, Model[Any]]:
         published = MODEL.read(sealed, *self._keys)

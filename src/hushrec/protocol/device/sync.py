@@ -58,13 +58,18 @@ Exchange = Generator[Fetch | Send[Upload], bytes, Result]
 
 
 def sync(
-    downloads: Downloads, reporter: Reporter[Upload], clock: Callable[[], float]
+    downloads: Downloads,
+    reporter: Reporter[Upload],
+    clock: Callable[[], float],
+    report: bool = True,
 ) -> Exchange[Upload, Outcome]:
     """Raises a Refusal that may pass, or that is about the token. Nothing is lost then."""
-    outcome = Outcome(notice := (yield from downloads.notice()))
-    reporter.observe(now := Moment(clock(), notice.time))
     # A model that the device refuses must not keep it out of the training of a better one.
-    outcome.unwanted_model = yield from downloads.model(notice)
+    notice, unwanted = yield from downloads.latest()
+    outcome = Outcome(notice, unwanted_model=unwanted)
+    reporter.observe(now := Moment(clock(), notice.time))
+    if not report:
+        return outcome
     steps = [_send(reporter, upload) for upload in reporter.unsent(notice)]
     steps += [_join(downloads, reporter, each, now) for each in notice.rounds if not each.counted]
     for step in steps:

@@ -9,6 +9,7 @@ from hushrec.protocol.publishing import (
     MODEL,
     NOTICE,
     ROUND_STATE,
+    SHELF_CHANGE,
     Download,
     Grant,
     Notice,
@@ -19,9 +20,11 @@ from hushrec.protocol.publishing import (
 )
 from hushrec.protocol.recommender import intake, versions
 from hushrec.protocol.recommender.records import PLANNED_CATALOGUE, TRAINING
+from hushrec.protocol.recommender.stock import Stock, without_shelf
 from hushrec.protocol.recommender.trainings import Trainings
 from hushrec.protocol.refusals import Cause, Refusal, round_closed
-from hushrec.protocol.store import Records
+
+_CACHED_DOWNLOADS = 32
 
 
 class Publisher:
@@ -30,42 +33,45 @@ class Publisher:
     ) -> None:
         self._trainings, self._policy = trainings, policy
         self._keys = Signer(signing_key), Sealer(Unsealer(model_key).public)
-        # A name stands for the same bytes for ever, so each is sealed once for all devices.
-        self.download = lru_cache(maxsize=8)(self._download)
+        self.stock = Stock(trainings.store)
+        # A name keeps its meaning for ever, so each is sealed once for all devices.
+        self.download = lru_cache(maxsize=_CACHED_DOWNLOADS)(self._download)
 
-    def notice(
-        self,
-        records: Records,
-        device: str,
-        now: float,
-        withdrawn: list[str],
-        grant: Grant | None,
-    ) -> bytes:
-        rounds = [
-            OpenRound(
-                each.encoded_plan,
-                each.turn,
-                bool(intake.receipts(records, each.plan.track, each.turn.number, [device])),
-            )
-            for each in TRAINING.all(records).values()
-            if each.phase == "open"
-        ]
-        served = versions.versions(records).served
+    def notice(self, device: str, now: float, grant: Grant | None = None) -> bytes:
+        shelf = self.stock.digest()
+        with self._trainings.store.snapshot() as records:
+            rounds = [
+                OpenRound(
+                    each.encoded_plan,
+                    each.turn,
+                    bool(intake.receipts(records, each.plan.track, each.turn.number, [device])),
+                )
+                for each in TRAINING.all(records).values()
+                if each.phase == "open"
+            ]
+            served = versions.versions(records).served
         notice = Notice(
             device=device,
             time=now,
             rounds=rounds,
             model=served.number if served else None,
             model_id=served.id if served else b"",
-            withdrawn=withdrawn,
+            shelf=shelf,
             grant=grant,
         )
         return NOTICE.issue(notice, *self._keys)
 
     def _download(self, kind: Download, name: str) -> bytes:
-        return {"states": self._state, "catalogues": self._catalogue, "models": self._model}[kind](
-            name
-        )
+        makers = {
+            "states": self._state,
+            "catalogues": self._catalogue,
+            "models": self._model,
+            "shelves": self._shelf,
+        }
+        return makers[kind](name)
+
+    def _shelf(self, name: str) -> bytes:
+        return SHELF_CHANGE.issue(self.stock.change(name), *self._keys)
 
     def _state(self, name: str) -> bytes:
         for training in self._trainings.trainings().values():
@@ -78,7 +84,7 @@ class Publisher:
     def _catalogue(self, name: str) -> bytes:
         with self._trainings.store.snapshot() as records:
             for track, training in TRAINING.all(records).items():
-                if training.plan.catalogue.hex() == name:
+                if training.plan.catalogue.hex() == name and training.plan.learner.needs_catalogue:
                     return PLANNED_CATALOGUE.need(records, track)
         raise round_closed()
 
@@ -89,6 +95,7 @@ class Publisher:
             model = version and versions.stored_model(records, version.number)
         if not (version and model):
             raise Refusal(Cause.NOT_FOUND, "there is no such model; sync again")
-        served = model.served(private_scores=bool(self._policy.research.get("private_scores")))
+        private = bool(self._policy.research.get("private_scores"))
+        served = without_shelf(model).served(private_scores=private)
         published = PublishedModel(version.number, served, version.id)
         return MODEL.issue(published, *self._keys)

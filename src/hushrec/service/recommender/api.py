@@ -5,12 +5,12 @@ from typing import Annotated
 import msgspec
 
 from hushrec.protocol.plan import Count
+from hushrec.protocol.recommender.items import ItemCounts
 from hushrec.protocol.recommender.planning import Order
 from hushrec.protocol.recommender.training import Training
 from hushrec.protocol.recommender.versions import Versions
 
 DeviceName = Annotated[str, msgspec.Meta(pattern=r"^[^\x00-\x1f\x7f]{1,200}(?!\n)$")]
-ItemId = Annotated[str, msgspec.Meta(min_length=1, max_length=1_000)]
 
 
 class Request(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -19,18 +19,6 @@ class Request(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class DeviceNames(Request, frozen=True):
     devices: Annotated[list[DeviceName], msgspec.Meta(max_length=100_000)]
-
-
-class ItemChanges(Request, frozen=True):
-    """`add` maps ids to titles, which may be empty. Adding a withdrawn item restores it."""
-
-    add: dict[ItemId, Annotated[str, msgspec.Meta(max_length=1_000)]] = {}
-    withdraw: list[ItemId] = []
-
-
-class ItemCounts(msgspec.Struct, frozen=True):
-    items: int
-    withdrawn: int
 
 
 class Quota(Request, frozen=True):

@@ -10,14 +10,13 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import Gauge
 from starlette.concurrency import run_in_threadpool
 
-from hushrec.protocol.recommender import versions
+from hushrec.protocol.recommender import items, versions
 from hushrec.protocol.store import Records, Store
 from hushrec.service.folders import RecommenderFolder
 from hushrec.service.pages.operator_page import operator_page
-from hushrec.service.recommender import enrolment, items
+from hushrec.service.recommender import enrolment
 from hushrec.service.recommender.api import (
     DeviceNames,
-    ItemChanges,
     Quota,
     Rollback,
     TrainingRequest,
@@ -28,6 +27,7 @@ from hushrec.service.recommender.device_routes import (
     holder_routes,
     upload_routes,
 )
+from hushrec.service.recommender.item_changes import ItemChanges
 from hushrec.service.recommender.neighbour_routes import query_routes
 from hushrec.service.recommender.scheduler import Scheduler
 from hushrec.service.web import Json, Service, json_body, only, read_json
@@ -84,9 +84,14 @@ def _operator_routes(folder: RecommenderFolder, scheduler: Scheduler, app: Servi
     def roll_back(records: Records, wanted: Rollback) -> int:
         return versions.roll_back(records, wanted.version)
 
+    def change_items(changes: ItemChanges) -> items.ItemCounts:
+        added = changes.catalogue()
+        with store.transaction() as records:
+            return items.change(records, added, changes.withdraw, scheduler.clock())
+
     _post(router, "/quotes", TrainingRequest, scheduler.quote, "What a training would cost")
     _post(router, "/trainings", TrainingRequest, scheduler.train, "Start a training")
-    _post(router, "/items", ItemChanges, _within(store, items.change), "Add and withdraw items")
+    _post(router, "/items", ItemChanges, change_items, "Add and withdraw items")
     _post(router, "/quotas", Quota, _within(store, enrolment.set_quota), "Limit recommendations")
     _post(router, "/rollbacks", Rollback, _within(store, roll_back), "Serve another version")
     return router

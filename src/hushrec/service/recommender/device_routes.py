@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Annotated, get_args
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Path, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from hushrec.protocol.messages import ANSWER, RELEASE, Answer, Release
@@ -16,14 +16,16 @@ from hushrec.protocol.recommender.training import Training
 from hushrec.protocol.refusals import Cause, Refusal, round_closed
 from hushrec.service.connections import identify
 from hushrec.service.folders import RecommenderFolder
-from hushrec.service.recommender import enrolment, items
+from hushrec.service.recommender import enrolment
 from hushrec.service.recommender.scheduler import Scheduler
 from hushrec.service.recommender.uploads import Uploads
-from hushrec.service.web import BINARY_BODY, Binary, RateLimit, presented, read_body
+from hushrec.service.web import BINARY_BODY, UNCACHED, Binary, RateLimit, presented, read_body
 
 DEVICE_REQUESTS_PER_MINUTE = 600
 
 _REPORT_SLACK = 1_024
+_NAME = r"^[0-9a-z-]{1,200}$"
+_CACHED = "public, max-age=31536000, immutable, no-transform"
 
 
 class Caller:
@@ -63,19 +65,27 @@ def download_routes(folder: RecommenderFolder, scheduler: Scheduler, gate: Gate)
     keys = folder.secrets.signing_key, folder.secrets.model_key
     publisher = Publisher(scheduler.recommender, folder.deployment.policy, *keys)
 
+    # So that a device seldom waits for a new shelf.
+    scheduler.chores.append(publisher.stock.digest)
+
     @router.get("/v2/notice")
     def notice(caller: Annotated[Caller, Depends(gate)]) -> Response:
-        """The time, the open rounds, the current model, withdrawn items and the quota, signed."""
+        """The time, the open rounds, the current model and shelf, and the quota, signed."""
         now = scheduler.clock()
         with scheduler.store.snapshot() as records:
-            withdrawn, grant = items.withdrawn(records), enrolment.grant(records, caller.name, now)
-            return Binary(publisher.notice(records, caller.name, now, withdrawn, grant))
+            grant = enrolment.grant(records, caller.name, now)
+        return Binary(publisher.notice(caller.name, now, grant), headers=UNCACHED)
 
     def add(kind: Download) -> None:
         @router.get(f"/v2/{kind}/{{name}}", dependencies=[Depends(gate)], name=kind)
-        def download(name: str) -> Response:
-            """The same bytes for every device."""
-            return Binary(publisher.download(kind, name))
+        def download(name: Annotated[str, Path(pattern=_NAME)], request: Request) -> Response:
+            """The same for every device, for ever, so that any cache may keep it."""
+            body, tag = publisher.download(kind, name), f'"{name}"'
+            # The tag is weak because each process seals with randomness of its own.
+            headers = {"ETag": f"W/{tag}", "Cache-Control": _CACHED}
+            if tag in request.headers.get("if-none-match", ""):
+                return Response(status_code=304, headers=headers)
+            return Binary(body, headers=headers)
 
     for kind in get_args(Download):
         add(kind)

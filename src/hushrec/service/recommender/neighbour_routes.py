@@ -12,7 +12,8 @@ from hushrec.protocol.deployment import Policy
 from hushrec.protocol.device.reports import vet_exact
 from hushrec.protocol.neighbours.queries import MAX_QUERY_BYTES
 from hushrec.protocol.neighbours.relay import Relay, expire
-from hushrec.service.recommender import enrolment, items
+from hushrec.protocol.recommender import items
+from hushrec.service.recommender import enrolment
 from hushrec.service.recommender.device_routes import Caller, Gate
 from hushrec.service.recommender.scheduler import Scheduler
 from hushrec.service.recommender.uploads import Room

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from hushrec.data.catalogue import Catalogue, Id, as_id
+from hushrec.data.catalogue import Catalogue, Id, as_ids
 from hushrec.data.files import FilePath
 from hushrec.errors import InputError
 from hushrec.io.link import Link
@@ -16,11 +16,13 @@ from hushrec.limits import check_setting
 from hushrec.models.registry import default_model
 from hushrec.protocol.accounting import mu_of
 from hushrec.protocol.plan import MAX_COHORT
+from hushrec.protocol.recommender.items import ItemCounts
 from hushrec.protocol.recommender.planning import Order
 from hushrec.protocol.recommender.quoting import Quote
 from hushrec.protocol.recommender.training import Pace
 from hushrec.service.folders import OPERATOR_TOKEN, read_deployment
 from hushrec.service.recommender import api
+from hushrec.service.recommender.item_changes import ItemChanges, adding
 
 DEFAULT_DEADLINE = 86_400.0
 
@@ -114,13 +116,14 @@ class Operator:
     def status(self) -> api.Status:
         return self._link.json("GET", "/v1/status", None, api.Status)
 
-    def add_items(self, items: Catalogue) -> api.ItemCounts:
-        changes = api.ItemChanges(add={item: items.titles.get(item, "") for item in items})
-        return self._link.json("POST", "/v1/items", changes, api.ItemCounts)
+    def add_items(self, items: Catalogue) -> ItemCounts:
+        """A large catalogue goes in parts. If one fails, repeating the whole is safe."""
+        return [self._link.json("POST", "/v1/items", part, ItemCounts) for part in adding(items)][
+            -1
+        ]
 
-    def withdraw_items(self, items: Iterable[Id]) -> api.ItemCounts:
-        changes = api.ItemChanges(withdraw=[as_id(item) for item in items])
-        return self._link.json("POST", "/v1/items", changes, api.ItemCounts)
+    def withdraw_items(self, items: Iterable[Id]) -> ItemCounts:
+        return self._link.json("POST", "/v1/items", ItemChanges(withdraw=as_ids(items)), ItemCounts)
 
     def roll_back(self, version: int | None = None) -> int:
         return self._link.json("POST", "/v1/rollbacks", api.Rollback(version), int)

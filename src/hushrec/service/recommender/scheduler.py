@@ -20,7 +20,7 @@ from hushrec.protocol.device.reports import vet_plan
 from hushrec.protocol.durations import duration
 from hushrec.protocol.ledger import DAY, Moment
 from hushrec.protocol.plan import ROUNDING, Plan
-from hushrec.protocol.recommender import recovery, versions
+from hushrec.protocol.recommender import items, recovery, versions
 from hushrec.protocol.recommender.planning import Order, draw_plan
 from hushrec.protocol.recommender.quoting import Quote, quote
 from hushrec.protocol.recommender.records import TRAINING, spending
@@ -29,7 +29,7 @@ from hushrec.protocol.recommender.training import Training
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, Store, shelf
 from hushrec.service.folders import RecommenderFolder
-from hushrec.service.recommender import enrolment, items
+from hushrec.service.recommender import enrolment
 from hushrec.service.recommender.api import Status, TrainingRequest
 from hushrec.service.recommender.helper_link import RemoteHelper
 
@@ -58,7 +58,7 @@ class Scheduler:
         pinned, vault = folder.deployment.sum.secure_sum(), MachineVault(secrets.signing_key)
         self.recommender = Recommender(store, pinned, self._helper, vault)
         self.wake = Event()
-        self.chores: list[Callable[[], None]] = []
+        self.chores: list[Callable[[], object]] = []
         self._policy = folder.deployment.policy
         self._stopping = False
         self._trouble = ""

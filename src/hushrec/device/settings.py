@@ -1,0 +1,24 @@
+"""What a device remembers of its app: the deployment file, the token and its owner's choices."""
+
+from typing import Any
+
+import msgspec
+
+from hushrec.protocol.deployment import Deployment
+from hushrec.protocol.store import shelf
+from hushrec.protocol.upgrades import deployment_from_v1
+
+
+class Settings(msgspec.Struct):
+    deployment: Deployment
+    token: str = ""
+    consent: bool = False
+    share: bytes | None = None
+
+
+def _from_v1(fields: dict[str, Any]) -> Settings:
+    current = fields | {"deployment": deployment_from_v1(fields["deployment"])}
+    return msgspec.convert(current, Settings)
+
+
+SETTINGS = shelf("settings", Settings, {1: (dict[str, Any], _from_v1)})
