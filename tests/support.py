@@ -65,11 +65,13 @@ def write_csv(path, ratings):
     return path
 
 
-def trained(learner, ratings, noise, earlier=None, *, dropout=0.0, devices=None, weights=(1,)):
+def trained(
+    learner, ratings, noise, earlier=None, *, dropout=0.0, devices=None, weights=(1,), cap=None
+):
     """The learner, figures and last state under seeded noise, which the protocol never allows."""
     rng, everyone = np.random.default_rng(1), ratings.profiles
     figures = exact_figures(ratings, warm=earlier is not None)
-    figures = replace(figures, devices=devices or len(everyone), noise=noise)
+    figures = replace(figures, devices=devices or len(everyone), noise=noise, report_values=cap)
     learner = prepare(learner, figures, earlier)
     state = learner.start(figures, ratings.catalogue, rng, earlier)
     for number, step in enumerate(learner.steps(figures)):

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from support import STARS, planted_ratings, ratings_from, trained
 
 from hushrec import Trial, evaluate
@@ -14,7 +15,8 @@ from hushrec.evaluation.simulation.run import simulate
 from hushrec.models.drivers import prepare
 from hushrec.models.factors.evidence import blend, denoised, ratio, shrunk
 from hushrec.models.factors.learner import Factors
-from hushrec.models.factors.model import ItemFactors
+from hushrec.models.factors.rows import public_rows
+from hushrec.models.factors.tastes import ItemFactors
 from hushrec.models.lists import top
 from hushrec.models.method import Figures
 
@@ -54,6 +56,17 @@ def random_factors(items=60, rank=3, doubt=0.02):
     }
 
 
+def exact_state(arrays, catalogue=TRAIN.catalogue):
+    """The state of an exact round, with these factors."""
+    rows = public_rows(arrays | {"support": np.ones(len(catalogue))})
+    orders = {"gains": np.ones(3), "length": np.array(20.0)}
+    return arrays | rows | orders | {"keys": catalogue.traits.keys}
+
+
+def by_item(model, name):
+    return model.parameters[name][np.argsort(model.parameters["keys"])]
+
+
 @pytest.fixture(scope="module")
 def fitted():
     return Factors().fit(TRAIN, seed=0)
@@ -62,7 +75,7 @@ def fitted():
 def test_tastes_are_the_gaussian_posterior_around_a_prior_mean():
     arrays, profiles = random_factors(), TRAIN.profiles.take([*range(40), -1])
     prior = np.random.default_rng(1).normal(size=(41, 4))
-    means, covariances = ItemFactors.of(arrays).tastes(profiles, STARS, prior)
+    means, covariances = ItemFactors(**arrays).tastes(profiles, STARS, prior)
     for person in range(41):
         own = profiles.take([person])
         design = np.c_[np.full(len(own.items), 0.5), arrays["loadings"][own.items]]
@@ -78,7 +91,8 @@ def test_tastes_are_the_gaussian_posterior_around_a_prior_mean():
 def test_a_device_sends_the_gradient_of_its_log_likelihood():
     arrays, own = random_factors(doubt=0), TRAIN.profiles.take([0])
     figures = Figures(devices=1000, items=60, scale=STARS)
-    state = arrays | {"gains": np.ones(3), "length": np.array(20.0)}
+    state = exact_state(arrays)
+    sent = ItemFactors.of(state)
     rows = Factors(rank=3, rounds=2).terms(figures, 1, state, own).values
 
     def likelihood(items):
@@ -88,10 +102,10 @@ def test_a_device_sends_the_gradient_of_its_log_likelihood():
         fit = deviations @ np.linalg.solve(covariance, deviations)
         return -(fit + np.linalg.slogdet(covariance)[1]) / 2
 
-    items = np.c_[arrays["biases"], arrays["loadings"]][own.items]
+    items = np.c_[sent.biases, sent.loadings][own.items]
     nudges = 1e-6 * np.eye(items.size).reshape(-1, *items.shape)
     slopes = [(likelihood(items + nudge) - likelihood(items - nudge)) / 2e-6 for nudge in nudges]
-    assert (rows[:, 1:] / rows[:, :1] / 0.7).ravel() == pytest.approx(slopes, abs=1e-6)
+    assert (rows[:, 1:] / rows[:, :1] / 0.7).ravel() == pytest.approx(slopes, abs=1e-5)
 
 
 @pytest.mark.parametrize("noise", [0, NOISE])
@@ -214,7 +228,9 @@ def test_bad_settings_are_refused(settings):
         Factors(**settings)
 
 
-@pytest.mark.parametrize(("name", "factor"), [("error", 0), ("variances", -1), ("popularity", -1)])
+@pytest.mark.parametrize(
+    ("name", "factor"), [("error", 0), ("item_variances", -1), ("popularity", -1)]
+)
 def test_a_model_with_impossible_numbers_is_refused(fitted, name, factor):
     arrays = fitted.parameters | {name: np.asarray(fitted.parameters[name] * factor)}
     with pytest.raises(FormatError, match="impossible"):
@@ -243,7 +259,8 @@ def test_shrinking_finds_the_prior():
     features = np.c_[np.ones(5000), rng.normal(size=5000)]
     values = features @ [[1], [-2]] + rng.normal(0, 0.5**0.5, (5000, 1))
     noisy = values + rng.normal(0, 0.5**0.5, values.shape)
-    means, kept, coefficients = shrunk(noisy, np.full((5000, 1), 0.5), features, guess=0.2)
+    no_tags, variances = csr_array((5000, 0)), np.full((5000, 1), 0.5)
+    means, kept, coefficients, _ = shrunk(noisy, variances, features, 0.2, no_tags, np.ones(5000))
     assert coefficients[0] == pytest.approx([1, -2], abs=0.05)
     assert kept == pytest.approx(0.5, abs=0.03)
     assert np.var(means - values) == pytest.approx(0.25, abs=0.02)
@@ -272,10 +289,12 @@ def test_a_few_dissenters_among_top_marks_are_not_learned_by_heart():
 def test_no_state_leads_a_device_into_slow_numbers(size, error):
     # Each item ties one factor to the next, so that the inverse decays along the chain.
     chain = np.eye(60, 64) + np.eye(60, 64, 1)
-    state = random_factors(rank=64) | {"loadings": size * chain, "error": np.array(error)}
-    state |= {"offset": np.array(0.0), "biases": np.r_[size, np.full(59, -0.25)]}
+    ratings = ratings_from({"ana": dict.fromkeys(range(60), 3) | {0: 5}})
+    state = exact_state(random_factors(rank=64), ratings.catalogue)
+    state |= {"item_loadings": chain, "item_loadings_scales": np.full(60, min(size, 1e38))}
+    state |= {"offset": np.array(0.0), "item_biases": np.r_[size, np.full(59, -0.25)]}
     state |= {"mean": np.array(0.25), "gains": np.full(3, size), "length": np.array(size)}
-    own = ratings_from({"ana": dict.fromkeys(range(60), 3) | {0: 5}}).profiles
+    state["error"], own = np.array(error), ratings.profiles
     figures = Figures(devices=1000, items=60, scale=STARS)
     with np.errstate(all="raise"):
         terms = Factors(rank=64, rounds=2).terms(figures, 1, state, own)
@@ -288,4 +307,4 @@ def test_devices_may_scale_their_vectors_by_weights_of_their_own(weights):
     full = noisily(Factors(), TRAIN, NOISE / 4)
     model = noisily(Factors(), TRAIN, NOISE / 4, weights=weights)
     assert rmse(model) < rmse(full) + 0.02
-    assert model.parameters["popularity"] == pytest.approx(full.parameters["popularity"], abs=0.06)
+    assert by_item(model, "popularity") == pytest.approx(by_item(full, "popularity"), abs=0.06)

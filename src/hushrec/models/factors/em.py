@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -11,9 +12,9 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.data.scale import Scale
 from hushrec.limits import check_setting
-from hushrec.models.factors.learner import FactorLearner, earlier_rows, exact_step
-from hushrec.models.factors.lists import LoadingsModel
-from hushrec.models.factors.model import ItemFactors, on_scale, scale_of, standard
+from hushrec.models.factors.learner import FactorLearner, exact_step
+from hushrec.models.factors.lists import Exposure, check_variances, cosines, liked
+from hushrec.models.factors.tastes import ItemFactors, on_scale, scale_of, standard
 from hushrec.models.method import Figures, Shapes, State
 from hushrec.models.model import Model, Predictions
 from hushrec.models.sums import NoisySum, Step, Terms
@@ -64,7 +65,7 @@ class FactorsEM(FactorLearner, frozen=True, kw_only=True):
         if earlier is None:
             state |= {"loadings": rng.normal(0, 0.1, layout["loadings"]), "error": np.array(1.0)}
         else:
-            state = earlier_rows(earlier.parameters, state, catalogue, earlier.catalogue)
+            state = _resumed(state, earlier.parameters, earlier.catalogue.positions(catalogue))
         return state | {"explained": np.zeros(2), "voters": np.zeros(())}
 
     def terms(self, figures: Figures, step: int, state: State, profiles: Profiles) -> Terms:
@@ -115,6 +116,13 @@ class FactorsEM(FactorLearner, frozen=True, kw_only=True):
         return FactorsEMModel(self, figures, catalogue, parameters)
 
 
+def _resumed(fresh: State, earlier: State, places: Positions) -> State:
+    """The `earlier` numbers, and the rows at these `places`; for -1, the `fresh` row."""
+    for name in "loadings", "popularity":
+        fresh[name][places >= 0] = earlier[name][places[places >= 0]]
+    return fresh | {name: earlier[name] for name in ("error", "mean")}
+
+
 def _solved(
     arrays: State, profiles: Profiles, scale: Scale
 ) -> tuple[Floats, Floats, Floats, Floats]:
@@ -128,12 +136,21 @@ def _solved(
     return means, standard(scale, centred.values), tastes[:, 1:], covariances[:, 1:, 1:]
 
 
-class FactorsEMModel(LoadingsModel):
+class FactorsEMModel(Model[FactorsEM]):
     """Predicts the person's mean + Λx."""
+
+    def __init__(
+        self, learner: FactorsEM, figures: Figures, catalogue: Catalogue, parameters: State
+    ) -> None:
+        super().__init__(learner, figures, catalogue, parameters)
+        check_variances(parameters, "popularity")
 
     @staticmethod
     def layout(items: int, rank: int) -> Shapes:
         return {"loadings": (items, rank), "error": (), "mean": (), "popularity": (items,)}
+
+    def shapes(self) -> Shapes:
+        return self.layout(len(self.catalogue), self.learner.settled[0])
 
     def estimates(self, profiles: Profiles, people: Positions, items: Positions) -> Predictions:
         scale, empty = scale_of(self.figures), profiles.counts[people] == 0
@@ -145,4 +162,15 @@ class FactorsEMModel(LoadingsModel):
 
     def scores(self, profiles: Profiles) -> Floats:
         _, _, tastes, _ = _solved(self.parameters, profiles, scale_of(self.figures))
-        return self.chances(profiles, tastes @ self.parameters["loadings"].T)
+        margins, tilts = tastes @ self.parameters["loadings"].T, self._exposure.tilts(profiles)
+        tried = np.exp(self._exposure.odds(tilts) - self._exposure.total(tilts))
+        return np.asarray(tried * liked(margins, self.parameters["error"]))
+
+    def similarities(self, item: int) -> Floats:
+        return cosines(self.parameters["loadings"], self.parameters["loadings"][item])
+
+    @cached_property
+    def _exposure(self) -> Exposure:
+        """As for `factors`, with biases of zero."""
+        numbers = np.pad(self.parameters["loadings"], ((0, 0), (0, 1)))
+        return Exposure.of(numbers, self.parameters["popularity"])

@@ -7,14 +7,23 @@ import msgspec
 import numpy as np
 
 from hushrec.data.catalogue import Catalogue
-from hushrec.data.profiles import Profiles
+from hushrec.data.profiles import Floats, Profiles
+from hushrec.data.traits import Keys, Traits
 from hushrec.errors import InputError
 from hushrec.limits import check_setting
-from hushrec.models.factors.evidence import UNKNOWN
+from hushrec.models.catalogue.census import census_counts, census_rows, census_shapes, census_state
+from hushrec.models.catalogue.head import chosen_head, head_rows
+from hushrec.models.catalogue.keyed import newest_of
 from hushrec.models.factors.model import FactorModel
-from hushrec.models.factors.orders import orders, seeded
-from hushrec.models.factors.support import popularities
-from hushrec.models.factors.terms import device_shapes, device_terms, tail_length
+from hushrec.models.factors.orders import first_gains, orders, seeded
+from hushrec.models.factors.rows import (
+    first_state,
+    from_version_1,
+    model_arrays,
+    public_rows,
+    with_head,
+)
+from hushrec.models.factors.terms import census_terms, device_shapes, device_terms, tail_length
 from hushrec.models.factors.updates import LOADINGS, updated
 from hushrec.models.learner import Learner
 from hushrec.models.method import Figures, Shapes, State
@@ -26,10 +35,12 @@ _LEAST_RANK = 3  # two factors start from what is known, and one is free
 _RANK_PER_SIGNAL = 0.5  # times the root of the signal: further factors would be lost in the noise
 _LEAST_ROUNDS = 6
 _EARLY_SHARE = 0.12  # of the budget, for each round without tastes
-# Parts of the first vector's squared norm: for the weights, for them and the gradients, and the
-# square of the tail's gain. Nothing is known of the supports yet, so they get the most.
-_COUNTING, _ROWS, _TAIL = 0.6, 0.9, 0.007
-_MOST_VALUES = 2_000_000  # the default rank keeps a report to about this many values
+_CENSUS_SHARE = 0.15
+_FEWEST_ROWS = 7_000  # the default rank leaves room for this many, if there are as many items
+_MOST_HEARD = 20_000  # items beyond these are hardly in any sum, and do not thin it out
+# A row of the state takes this many bytes beside its loadings. Under noise, all the states of a
+# training together get this many bytes for each value of the cap.
+_ROW_BYTES, _DOWNLOAD_BYTES = 18, 16
 
 
 class FactorLearner(Learner, frozen=True, kw_only=True):
@@ -64,23 +75,30 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
     """
 
     name: ClassVar[str] = "factors"
+    needs_catalogue: ClassVar[bool] = False
 
     def settle(self, figures: Figures, earlier: Self | None) -> Self:
-        rank, rounds = _MOST_RANK, _MOST_ROUNDS
+        rank = _MOST_RANK
         if figures.noise:
-            signal = figures.devices / figures.noise / math.sqrt(figures.items)
+            signal = figures.devices / figures.noise / math.sqrt(min(figures.items, _MOST_HEARD))
             rank = min(max(_LEAST_RANK, int(_RANK_PER_SIGNAL * math.sqrt(signal))), rank)
-            rounds = min(max(_LEAST_ROUNDS, rank + 2), rounds)
-        rank = max(1, min(rank, figures.items // 2, _MOST_VALUES // figures.items))
-        rounds = rounds // 2 + 1 if figures.warm else rounds
-        rank = self._rank_after(earlier) or rank
-        return msgspec.structs.replace(self, rank=rank, rounds=self.rounds or rounds)
+        while rank > _LEAST_RANK and _rows(figures, rank) < min(figures.items, _FEWEST_ROWS):
+            rank -= 1
+        rank = self._rank_after(earlier) or max(1, min(rank, figures.items // 2))
+        if 2 + rank + tail_length(rank) > figures.cap:
+            raise InputError(f"rank {rank} does not fit in a report; lower it, or raise the cap")
+        rounds = _usual_rounds(rank) if figures.noise else _MOST_ROUNDS
+        census = _rows(figures, rank) < figures.items
+        rounds = self.rounds or census + (rounds // 2 + 1 if figures.warm else rounds)
+        return msgspec.structs.replace(self, rank=rank, rounds=max(rounds, 1 + census))
 
     def steps(self, figures: Figures) -> list[Step]:
         return [self._step(figures, number) for number in range(self.settled[1])]
 
     def shapes(self, figures: Figures, step: int) -> Shapes:
-        return device_shapes(figures, self.settled[0])
+        if step < self._censuses(figures):
+            return census_shapes(figures)
+        return device_shapes(figures, _rows(figures, self.settled[0]), self.settled[0])
 
     def start(
         self,
@@ -89,65 +107,76 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
         rng: np.random.Generator,
         earlier: Model[Any] | None,
     ) -> State:
-        (rank, rounds), items = self.settled, figures.items
-        counting = _COUNTING if rounds > 1 else _ROWS / 2
-        state = {name: np.zeros(shape) for name, shape in FactorModel.layout(items, rank).items()}
-        state |= {
-            "offset": np.array(1.0),
-            "error": np.array(0.8),
-            "measured": np.zeros((items, 2 + rank)),
-            "noises": np.full((items, 2 + rank), UNKNOWN),
-            "doubts": np.ones(3),  # the variances of mean, offset and error
-            "devices": np.array(float(figures.devices)),
-            "support": np.full(items, 1 / items),
-            "used": np.array(0.0),
-            "age": np.array(0.0),
-            "last_support": np.zeros(items),
-            "last_round": np.zeros(2),
-            "seeds": rng.normal(size=(items, rank)),
-            "length": np.array(6.0 if figures.noise else 36.0),
-            "gains": np.sqrt([counting, _ROWS - counting, _TAIL] if figures.noise else [1, 1, 1]),
-            "emphasis": np.ones(items),
-            "mix": np.ones(1 + rank),
-        }
-        if earlier is None:
-            return state
-        state = _resumed(figures, state, catalogue, earlier)
-        return self._aimed(figures, 0, state, figures.noise * rounds**0.5 / max(figures.devices, 1))
+        state, traits = first_state(figures, rng, earlier) | newest_of(catalogue), catalogue.traits
+        if self._censuses(figures):
+            return state | traits.arrays() | census_state(figures, traits)
+        return self._begun(figures, state, traits, traits.keys, np.ones(len(traits)))
 
     def terms(self, figures: Figures, step: int, state: State, profiles: Profiles) -> Terms:
-        return device_terms(figures, self._step(figures, step), state, profiles)
+        if step < self._censuses(figures):
+            return census_terms(figures, state, profiles)
+        with_trial = self._has_trial(figures, step)
+        return device_terms(
+            figures, self._step(figures, step), state, profiles, with_trial=with_trial
+        )
 
     def update(self, figures: Figures, step: int, state: State, total: NoisySum) -> State:
+        if step < self._censuses(figures):
+            traits, rows = Traits.of(state), _rows(figures, self.settled[0])
+            counts = census_counts(figures, traits, total.rows[:, 0], total.noise)
+            keys = chosen_head(traits, counts, rows, pooled=True)
+            return self._begun(figures, state, traits, keys, counts)
         if not (total.noise or total.tail.any()):
             return state
-        heard = np.array(bool(state.get("heard")) or total.shows(total.rows[:, 0]))
-        state = updated(figures, state, total) | {"heard": heard}
+        state = updated(figures, state, total, with_trial=self._has_trial(figures, step))
+        state["heard"] = np.array(bool(state["heard"]) or total.shows(total.rows[:, 0]))
         return self._aimed(figures, step + 1, state, total.noise / float(state["devices"]))
 
     def learned(self, figures: Figures, state: State) -> bool:
-        return bool(state.get("heard"))
+        return bool(state["heard"])
 
     def parameters(self, figures: Figures, state: State) -> State:
-        layout = FactorModel.layout(figures.items, self.settled[0])
-        arrays = {name: np.asarray(state[name]) for name in [*layout, "measured", "noises"]}
-        arrays["loadings"] = arrays["loadings"] * _has_loadings(state)
-        return arrays | {"popularity": np.minimum(arrays["popularity"], 1)}
+        return model_arrays(state | {"loadings": state["loadings"] * _has_loadings(state)})
 
     def model(self, figures: Figures, catalogue: Catalogue, parameters: State) -> FactorModel:
         return FactorModel(self, figures, catalogue, parameters)
 
+    def upgraded(self, figures: Figures, catalogue: Catalogue, parameters: State) -> State:
+        return from_version_1(catalogue, self.settled[0], parameters)
+
+    def _censuses(self, figures: Figures) -> int:
+        """1 if the catalogue does not fit, so that a first sum must choose the head; else 0."""
+        return int(_rows(figures, self.settled[0]) < figures.items)
+
+    def _has_trial(self, figures: Figures, step: int) -> bool:
+        return bool(figures.tags) and step == self.settled[1] - 1
+
     def _step(self, figures: Figures, number: int) -> Step:
-        """The first steps of a fresh training leave the tastes out, and are short."""
-        rank, rounds = self.settled
+        """After any census, the first steps of a fresh training leave the tastes out."""
+        (rank, rounds), census = self.settled, self._censuses(figures)
+        counting = min(_CENSUS_SHARE, 1 / rounds) * census if figures.noise else 0
+        if number < census:
+            return Step(rows=census_rows(figures), width=1, share=counting, precision=16)
+        number, rounds, rows = number - census, rounds - census, _rows(figures, rank)
         short = 0 if figures.warm else 2 if figures.noise else 1
         rank = rank if number >= short else 0
-        shape = {"rows": figures.items, "width": 2 + rank, "tail": tail_length(rank)}
+        shape = {"rows": rows, "width": 2 + rank, "tail": tail_length(rank)}
         if not figures.noise:
-            return exact_step(4 * math.sqrt(min(figures.items, 10_000)) + 32, 9, **shape)
+            return exact_step(4 * math.sqrt(min(rows, 10_000)) + 32, 9, **shape)
         early = min(_EARLY_SHARE, 1 / rounds) if rounds > short else 1 / rounds
         share = early if number < short else (1 - short * early) / (rounds - short)
-        return Step(**shape, share=share, precision=16)
+        return Step(**shape, share=share * (1 - counting))
+
+    def _begun(
+        self, figures: Figures, state: State, traits: Traits, keys: Keys, counts: Floats
+    ) -> State:
+        """The state with this head, ready for its first step."""
+        (rank, rounds), first = self.settled, self._censuses(figures)
+        state = with_head(figures, state, traits, keys, counts, rank)
+        state["gains"] = first_gains(alone=rounds == first + 1) if figures.noise else np.ones(3)
+        if figures.warm:
+            return self._aimed(figures, first, state, figures.noise * rounds**0.5 / figures.devices)
+        return state | public_rows(state)
 
     def _aimed(self, figures: Figures, step: int, state: State, noise: float) -> State:
         """The state, made ready for a step with about this much noise per device."""
@@ -156,7 +185,20 @@ class Factors(FactorLearner, frozen=True, kw_only=True):
             state = state | seeded(state)
         if figures.noise:
             state = state | orders(state, noise, self.settled[1], with_tastes)
-        return state
+        return state | public_rows(state)
+
+
+def _usual_rounds(rank: int) -> int:
+    """Under noise: about one for each factor, after the two without."""
+    return min(max(_LEAST_ROUNDS, rank + 2), _MOST_ROUNDS)
+
+
+def _rows(figures: Figures, rank: int) -> int:
+    """The size of the head."""
+    rows = head_rows(figures, 2 + rank, tail_length(rank))
+    if not figures.noise:
+        return rows
+    return min(rows, _DOWNLOAD_BYTES * figures.cap // (_usual_rounds(rank) * (_ROW_BYTES + rank)))
 
 
 def exact_step(norm: float, bits: int, rows: int, width: int, tail: int) -> Step:
@@ -168,34 +210,3 @@ def exact_step(norm: float, bits: int, rows: int, width: int, tail: int) -> Step
 def _has_loadings(state: State) -> bool:
     """Whether any loadings have been measured."""
     return bool(state["measured"][:, LOADINGS].any())
-
-
-def _resumed(figures: Figures, fresh: State, catalogue: Catalogue, earlier: Model[Any]) -> State:
-    """The earlier model's evidence, by this catalogue. New items keep their `fresh` rows."""
-    before = earlier.parameters
-    measured, popularity = before["measured"].copy(), before["popularity"]
-    # The ratings of people who have joined since are missing from the evidence.
-    newcomers = max(1 - earlier.figures.devices / max(figures.devices, 1), 0)
-    missing = newcomers * before["error"] / (popularity * earlier.figures.devices + 1e-3)
-    noises = before["noises"] + missing[:, None] * np.r_[0, 1, [2] * (measured.shape[1] - 2)]
-    if bool(figures.noise) != bool(earlier.figures.noise):  # the two weigh raters differently
-        measured[:, 0] = popularity / (math.sqrt(max(popularity.sum(), 1)) if figures.noise else 1)
-        noises[:, 0] = 0
-    support = np.abs(measured[:, 0])
-    noises[:, 0] += (0.2 * (support + np.median(support))) ** 2  # fashions change
-    evidence = before | {"measured": measured, "noises": noises}
-    state = fresh | earlier_rows(evidence, fresh, catalogue, earlier.catalogue)
-    return (
-        state | popularities(figures, state) | {"doubts": np.full(3, 0.003), "age": np.array(6.0)}
-    )
-
-
-def earlier_rows(arrays: State, fresh: State, catalogue: Catalogue, earlier: Catalogue) -> State:
-    """Numbers and per-item `arrays` of an `earlier` catalogue, by this one; else as in `fresh`."""
-    positions = earlier.positions(catalogue)
-    known = positions >= 0
-    moved = {name: (fresh[name] if array.ndim else array).copy() for name, array in arrays.items()}
-    for name, array in arrays.items():
-        if array.ndim:
-            moved[name][known] = array[positions[known]]
-    return moved

@@ -1,68 +1,75 @@
 """What the two factor models share: lists by the chance of being tried and liked, and likeness."""
 
-from abc import abstractmethod
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Profiles
 from hushrec.errors import FormatError
-from hushrec.models.method import Figures, Method, Shapes, State
-from hushrec.models.model import Model
+from hushrec.models.method import State
 
 # People lean toward their past choices only in part, and a short profile says little about them.
 _LEANING, _FEW_CHOICES = 0.6, 15
-_VARIANCES = {"error", "variances", "noises"}
+_RIDGE = 0.02  # of the mean variance: whitening must not blow up a direction that nobody uses
+_TINY = 1e-12
+# With this slope, a logistic curve is within 0.01 of the normal distribution function, and quicker.
+_SLOPE = 0.85
 
 
-class LoadingsModel(Model[Any]):
-    """A model with `loadings`, `popularity`, the variance `error`, and perhaps `biases`."""
+def check_variances(arrays: State, *names: str) -> None:
+    if arrays["error"] <= 0 or any((arrays[name] < 0).any() for name in names):
+        raise FormatError("malformed model: it has an impossible variance; fetch it again")
 
-    def __init__(
-        self, learner: Method, figures: Figures, catalogue: Catalogue, parameters: State
-    ) -> None:
-        super().__init__(learner, figures, catalogue, parameters)
-        unsigned = parameters.keys() & {*_VARIANCES, "popularity"}
-        if not parameters["error"] or any((parameters[name] < 0).any() for name in unsigned):
-            raise FormatError("malformed model: it has an impossible variance; fetch it again")
 
-    @staticmethod
-    @abstractmethod
-    def layout(items: int, rank: int) -> Shapes: ...
+def cosines(loadings: Floats, own: Floats) -> Floats:
+    """NaN where either has no length."""
+    products = np.linalg.norm(loadings, axis=1) * np.linalg.norm(own)
+    return np.asarray(loadings @ own / np.where(products > 0, products, np.nan))
 
-    def shapes(self) -> Shapes:
-        return self.layout(len(self.catalogue), self.learner.rank)
 
-    def similarities(self, item: int) -> Floats:
-        """The cosine between loadings."""
-        loadings = self.parameters["loadings"]
-        lengths = np.linalg.norm(loadings, axis=1)
-        products = lengths * lengths[item]
-        return np.asarray(loadings @ loadings[item] / np.where(products > 0, products, np.nan))
+def liked(margins: Floats, error: Floats) -> Floats:
+    """The chance of a rating above the person's mean, where it is expected `margins` above."""
+    return np.asarray((1 + np.tanh(margins * (_SLOPE / np.sqrt(error)))) / 2)
 
-    def chances(self, profiles: Profiles, margins: Floats) -> Floats:
-        """The chance that each item is a person's next, and that they rate it above their mean.
 
-        `margins` are the predicted ratings less the person's mean. The chance of being next is
-        the item's popularity, tilted toward the traits of the items that the person chose.
-        """
-        traits, fame = self._exposure
-        chosen = np.column_stack([profiles.totals(trait[profiles.items]) for trait in traits])
-        tried = (_LEANING * chosen / (profiles.counts[:, None] + _FEW_CHOICES)) @ traits + fame
-        tried = np.exp(tried - tried.max(1, keepdims=True))
-        # This logistic curve is within 0.01 of the normal distribution function, and quicker.
-        liked = 1 + np.tanh(margins * (0.85 / np.sqrt(self.parameters["error"])))
-        return np.asarray(tried * liked / (2 * tried.sum(1, keepdims=True)))
+@dataclass(frozen=True, eq=False)
+class Exposure:
+    """Which item a person tries next: popularity, tilted toward the looks of what they chose.
 
-    @cached_property
-    def _exposure(self) -> tuple[Floats, Floats]:
-        """Traits × items, uncorrelated over all ratings, and the logarithm of popularity."""
-        arrays = self.parameters
-        popularity = arrays["popularity"] + 1e-12
-        traits = np.column_stack([arrays["loadings"], arrays.get("biases", 0 * popularity)])
-        traits -= np.average(traits, axis=0, weights=popularity)
-        variances, axes = np.linalg.eigh((traits.T * popularity) @ traits / popularity.sum())
-        whitened = axes / np.sqrt(variances + 0.02 * variances.mean() + 1e-12)
-        return whitened.T @ traits.T, np.log(popularity)
+    An item's looks are its numbers, made uncorrelated over all ratings by `centre` and `whitener`.
+    """
+
+    centre: Floats
+    whitener: Floats
+    looks: Floats
+    fame: Floats
+
+    @classmethod
+    def of(cls, numbers: Floats, popularity: Floats) -> Self:
+        popularity = popularity.astype(float) + _TINY
+        centre = np.average(numbers, axis=0, weights=popularity)
+        centred = numbers - centre
+        variances, axes = np.linalg.eigh((centred.T * popularity) @ centred / popularity.sum())
+        whitener = axes / np.sqrt(variances + _RIDGE * variances.mean() + _TINY)
+        return cls(centre, whitener, centred @ whitener, np.log(popularity))
+
+    def over(self, numbers: Floats, popularity: Floats) -> Self:
+        """The same view of other items."""
+        looks = (numbers - self.centre) @ self.whitener
+        return type(self)(self.centre, self.whitener, looks, np.log(popularity + _TINY))
+
+    def tilts(self, profiles: Profiles) -> Floats:
+        """People × looks, from profiles over these items."""
+        chosen = profiles.matrix(np.ones(len(profiles.items))) @ self.looks
+        return np.asarray(_LEANING * chosen / (profiles.counts[:, None] + _FEW_CHOICES))
+
+    def odds(self, tilts: Floats) -> Floats:
+        """People × items: the logarithm of each chance, plus a number for each person."""
+        return np.asarray(tilts @ self.looks.T + self.fame)
+
+    def total(self, tilts: Floats) -> Floats:
+        """People × 1: that number, if these are all the items."""
+        odds = self.odds(tilts)
+        most = odds.max(axis=1, keepdims=True)
+        return np.asarray(most + np.log(np.exp(odds - most).sum(axis=1, keepdims=True)))

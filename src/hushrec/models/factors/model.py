@@ -1,167 +1,138 @@
-"""The factor model, and the solve that turns one person's ratings into a taste."""
+"""The trained model of `factors`."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any
 
 import numpy as np
 
-from hushrec.data.profiles import Floats, Positions, Profiles, blocks
-from hushrec.data.scale import Scale
-from hushrec.models.factors.lists import LoadingsModel
-from hushrec.models.method import Figures, Shapes, State
+from hushrec.data.catalogue import Catalogue
+from hushrec.data.profiles import Floats, Positions, Profiles
+from hushrec.data.traits import Traits, find
+from hushrec.models.catalogue.keyed import KeyedModel
+from hushrec.models.catalogue.packing import packed_shapes, unpacked
+from hushrec.models.catalogue.tags import Leanings, features
+from hushrec.models.factors.likings import liking_of, likings
+from hushrec.models.factors.lists import Exposure, check_variances, cosines, liked
+from hushrec.models.factors.tastes import ItemFactors, on_scale, scale_of
+from hushrec.models.method import Figures, Method, Shapes, State
 from hushrec.models.model import Predictions
 
-_VALUES_PER_GROUP = 200_000
-# Zeros in a Gram matrix can be laid out so that its inverse decays into subnormal numbers, which
-# are slow. This much in every entry stops the decay, and changes no result.
-_NO_ZERO = 2.0**-80
+_TAG_WEIGHT = 0.8  # in the logarithm of an item's chance, as in the usual blend of `ranking`
+_LARGEST_ODDS = 100  # so that a damaged model's scores stay finite
 
 
-def scale_of(figures: Figures) -> Scale:
-    assert figures.scale is not None, "`prepare` refuses play counts"
-    return figures.scale
+class FactorModel(KeyedModel[Any]):
+    """The head's items have rows. Any other has the `usual` row, plus those of its tags."""
 
+    def __init__(
+        self, learner: Method, figures: Figures, catalogue: Catalogue, parameters: State
+    ) -> None:
+        super().__init__(learner, figures, catalogue, parameters)
+        check_variances(parameters, "item_variances", "variance_shares", "popularity", "rarities")
 
-def standard(scale: Scale, ratings: Floats) -> Floats:
-    """Ratings in standard units, which run from -2 to 2 on any scale."""
-    return (ratings - scale.middle) * (4 / scale.span)
-
-
-def on_scale(scale: Scale, values: Floats) -> Floats:
-    """The ratings that these standard values stand for."""
-    return scale.clamp(scale.middle + values * (scale.span / 4))
-
-
-@dataclass(frozen=True, eq=False)
-class Group:
-    """People with about as many ratings, padded to one length so that BLAS solves them together.
-
-    The last three are people × length. Padding has the entry -1, the item -1 and the value 0.
-    """
-
-    people: Positions
-    entries: Positions
-    items: Positions
-    values: Floats
-
-
-def groups(profiles: Profiles, values: Floats, width: int) -> Iterator[Group]:
-    """The profiles that are not empty. A person's padded length depends on their count alone."""
-    counts = profiles.counts
-    grain = 2 ** np.maximum(np.frexp(counts)[1] - 2, 0)
-    lengths = -(-counts // grain) * grain
-    items, values = np.append(profiles.items, -1).astype(np.intp), np.append(values, 0)
-    for length in np.unique(lengths[counts > 0]):
-        alike, places = np.flatnonzero(lengths == length), np.arange(length)
-        for run in blocks(np.full(len(alike), (length + width) * width), _VALUES_PER_GROUP):
-            people = alike[run]
-            first, count = profiles.starts[people, None], counts[people, None]
-            entries = np.where(places < count, first + places, -1)
-            yield Group(people, entries, items.take(entries), values.take(entries))
-
-
-@dataclass(frozen=True, eq=False)
-class ItemFactors:
-    """rating = mean + biases[i] + design[i] · taste + error, in standard units.
-
-    A taste is standard normal. Its first number, times `offset`, is the person's own bias; the
-    rest go with `loadings`. `error` is the error's variance, and `variances` are the loadings'.
-    """
-
-    mean: Floats
-    offset: Floats
-    error: Floats
-    biases: Floats
-    loadings: Floats
-    variances: Floats
-
-    @staticmethod
-    def shapes(items: int, rank: int) -> Shapes:
-        scalars: Shapes = {"mean": (), "offset": (), "error": ()}
-        return scalars | {"biases": (items,), "loadings": (items, rank), "variances": (items, rank)}
-
-    @classmethod
-    def of(cls, arrays: State) -> Self:
-        return cls(**{field.name: arrays[field.name] for field in fields(cls)})
-
-    def first(self, rank: int) -> Self:
-        """The same with only the first `rank` loadings."""
-        return replace(self, loadings=self.loadings[:, :rank], variances=self.variances[:, :rank])
-
-    @cached_property
-    def design(self) -> Floats:
-        """Items × (1 + rank), then a row of zeros for the item -1."""
-        design = np.zeros((len(self.biases) + 1, 1 + self.loadings.shape[1]))
-        design[:-1, 0], design[:-1, 1:] = self.offset, self.loadings
-        return design
-
-    def deviations(self, profiles: Profiles, scale: Scale) -> Floats:
-        """How far each rating lies from its item's mean, in standard units."""
-        return standard(scale, profiles.values) - (self.mean + self.biases).take(profiles.items)
-
-    def posterior(self, group: Group) -> tuple[Floats, Floats, Floats]:
-        """Each person's design rows D, and the mean and covariance of their taste.
-
-        covariance = (Id + (DᵀD + Σ variances) / error)⁻¹, mean = covariance Dᵀ values / error.
-        """
-        rows = self.design.take(group.items, axis=0)
-        gram = rows.mT @ rows + _NO_ZERO
-        doubt = (group.items >= 0)[:, None].astype(float) @ self.variances.take(group.items, axis=0)
-        diagonal = np.einsum("pkk->pk", gram)
-        diagonal += self.error
-        diagonal[:, 1:] += doubt[:, 0]
-        inverse = np.linalg.inv(gram)
-        return rows, (group.values[:, None] @ rows @ inverse)[:, 0], inverse * self.error
-
-    def tastes(
-        self, profiles: Profiles, scale: Scale, prior: Floats | None = None
-    ) -> tuple[Floats, Floats]:
-        """The mean and covariance of each person's taste; `prior` has a mean for each person."""
-        width = self.design.shape[1]
-        means = np.zeros((len(profiles), width))
-        covariances = np.tile(np.eye(width), (len(profiles), 1, 1))
-        for group in groups(profiles, self.deviations(profiles, scale), width):
-            _, means[group.people], covariances[group.people] = self.posterior(group)
-        if prior is not None:
-            means += (covariances @ prior[..., None])[..., 0]
-        return means, covariances
-
-    def expected(self, tastes: Floats, items: Positions) -> Floats:
-        """The standard rating of `items[n]` by `tastes[n]`. Item -1 is an average item."""
-        personal = self.biases[items] + np.einsum("nk,nk->n", self.loadings[items], tastes[:, 1:])
-        expected: Floats = self.mean + self.offset * tastes[:, 0] + (items >= 0) * personal
-        return expected
-
-
-class FactorModel(LoadingsModel):
-    """The model of `Factors`. Its pieces are in `factors`."""
-
-    @staticmethod
-    def layout(items: int, rank: int) -> Shapes:
-        """The factors, and the part of people who rate each item."""
-        return ItemFactors.shapes(items, rank) | {"popularity": (items,)}
+    def shapes(self) -> Shapes:
+        rows, rank = self.length("keys"), self.learner.rank
+        # A model of format version 1 has a variance for each loading.
+        variances = rank if self.length("item_variances") > rows else 1
+        return (
+            super().shapes()
+            | ItemFactors.shapes(max(rows, 1), rank, variances)
+            | packed_shapes("tag_rows", self.length("tags"), 1 + rank)
+            | {"usual": (1 + rank,), "popularity": (rows,), "trust": ()}
+        )
 
     def checkpoint(self) -> Shapes:
-        return dict.fromkeys(("measured", "noises"), (len(self.catalogue), 2 + self.learner.rank))
+        evidence = self.length("keys"), 2 + self.learner.rank
+        return super().checkpoint() | {"measured": evidence, "noises": evidence}
 
-    @cached_property
+    @property
     def factors(self) -> ItemFactors:
-        return ItemFactors.of(self.parameters)
+        """By position in the catalogue."""
+        return self._listed_items[0]
 
-    def tastes(self, profiles: Profiles, prior: Floats | None = None) -> Floats:
-        """People × (1 + rank). `prior` replaces each taste's prior mean of zero."""
-        return self.factors.tastes(profiles, scale_of(self.figures), prior)[0]
+    def described(self, profiles: Profiles) -> Profiles:
+        """Where the head lacks items, a rating of an unknown one counts as one of those."""
+        if self.length("keys") == self.figures.items:
+            return super().described(profiles)
+        return (profiles.of(self.catalogue) if profiles.catalogue is None else profiles).compacted()
 
     def estimates(
         self, profiles: Profiles, people: Positions, items: Positions, prior: Floats | None = None
     ) -> Predictions:
-        expected = self.factors.expected(self.tastes(profiles, prior)[people], items)
-        fallback = (items < 0) | (profiles.counts[people] == 0)
+        """`prior` replaces each taste's prior mean of zero."""
+        own, known = self.described(profiles), items >= 0
+        tastes, tags = self._person(own, self._items(own.traits)[0], prior)
+        wanted = self.catalogue.traits.take(items[known])
+        expected = self.factors.expected(tastes[people], items)
+        expected[known] += liking_of(tags, people[known], wanted)
+        known[known] = (find(self.parameters["keys"], wanted.keys, self._order) >= 0) | (
+            wanted.counts > 0
+        )
+        fallback = ~known | (own.counts[people] == 0)
         return Predictions(on_scale(scale_of(self.figures), expected), fallback)
 
     def scores(self, profiles: Profiles) -> Floats:
-        factors = self.factors
-        margins = self.tastes(profiles)[:, 1:] @ factors.loadings.T + factors.biases
-        return self.chances(profiles, margins)
+        own, factors = self.described(profiles), self.factors
+        theirs, exposure = self._items(own.traits)
+        tastes, tags = self._person(own, theirs)
+        margins = tastes[:, 1:] @ factors.loadings.T + factors.biases + self._by_tags(tags)
+        return self._tried(own, exposure) * liked(margins, factors.error)
+
+    def chances(self, profiles: Profiles, margins: Floats) -> Floats:
+        """The `scores`, for other predicted ratings less the person's mean."""
+        own = self.described(profiles)
+        return self._tried(own, self._items(own.traits)[1]) * liked(margins, self.factors.error)
+
+    def similarities(self, item: int) -> Floats:
+        return self.alike(item, slice(None))
+
+    def alike(self, item: int, among: Positions | slice) -> Floats:
+        return cosines(self.factors.loadings[among], self.factors.loadings[item])
+
+    def _person(
+        self, own: Profiles, factors: ItemFactors, prior: Floats | None = None
+    ) -> tuple[Floats, Leanings]:
+        """Each person's taste, and their liking for tags."""
+        scale = scale_of(self.figures)
+        tastes = factors.tastes(own, scale, prior)[0]
+        return tastes, likings(own, self.parameters["trust"] * factors.misses(own, scale, tastes))
+
+    def _tried(self, own: Profiles, theirs: Exposure) -> Floats:
+        tilts = theirs.tilts(own)
+        odds = self._listed_items[1].odds(tilts) - self._exposure.total(tilts)
+        if len(own.traits.tags):
+            leanings = Leanings.of(self.parameters, own, np.ones(len(own.items)))
+            odds += _TAG_WEIGHT * self._by_tags(leanings)
+        return np.exp(np.minimum(odds, _LARGEST_ODDS))
+
+    def _by_tags(self, leanings: Leanings) -> Floats:
+        """People × the catalogue's items."""
+        return np.asarray(self._features @ leanings.over(self.catalogue.traits.vocabulary[0])).T
+
+    def _items(self, traits: Traits) -> tuple[ItemFactors, Exposure]:
+        arrays = self.parameters
+        rows = find(arrays["keys"], traits.keys, self._order)
+        factors, outside = self._head.take(rows), np.flatnonzero(rows < 0)
+        popularity = arrays["popularity"][rows].astype(float)
+        if len(outside):
+            tagged = features(traits.take(outside), arrays["tags"])
+            guessed = arrays["usual"] + tagged @ unpacked(arrays, "tag_rows")
+            factors.biases[outside], factors.loadings[outside] = guessed[:, 0], guessed[:, 1:]
+            factors.variances[outside], popularity[outside] = 0, arrays["popularity"].min()
+        return factors, self._exposure.over(factors.numbers, popularity)
+
+    @cached_property
+    def _listed_items(self) -> tuple[ItemFactors, Exposure]:
+        return self._items(self.catalogue.traits)
+
+    @cached_property
+    def _head(self) -> ItemFactors:
+        return ItemFactors.of(self.parameters)
+
+    @cached_property
+    def _order(self) -> Positions:
+        return np.argsort(self.parameters["keys"])
+
+    @cached_property
+    def _exposure(self) -> Exposure:
+        return Exposure.of(self._head.numbers, self.parameters["popularity"])

@@ -24,9 +24,12 @@ def popularities(figures: Figures, state: State) -> State:
     return {"support": support, "length": length, "popularity": popularity}
 
 
-def features_of(support: Floats, biases: Floats, error: Floats) -> Floats:
-    """What the priors of items may depend on: a constant, fame and the bias."""
-    fame = np.log(support + _OBSCURE * np.average(support, weights=support))
-    fame -= np.average(fame, weights=support)
-    fame /= np.sqrt(np.average(fame**2, weights=support)) + _LEAST_FAME_SPREAD
-    return np.column_stack([np.ones(len(fame)), fame, biases / BIAS_UNIT / np.sqrt(error)])
+def features_of(state: State, biases: Floats) -> tuple[Floats, Floats]:
+    """What each row's prior may depend on: 1, fame and the bias. Then those of an unrated item."""
+    weights, support = state["support"], np.append(state["support"] / state["members"], 0)
+    fame = np.log(support + _OBSCURE * np.average(support[:-1], weights=weights))
+    fame -= np.average(fame[:-1], weights=weights)
+    fame /= np.sqrt(np.average(fame[:-1] ** 2, weights=weights)) + _LEAST_FAME_SPREAD
+    biases = np.append(biases, 0) / BIAS_UNIT / np.sqrt(state["error"])
+    features = np.column_stack([np.ones(len(fame)), fame, biases])
+    return features[:-1], features[-1]

@@ -2,17 +2,19 @@
 
 A round's sums give a Newton step for each item's bias and loadings. Where the step lands is a
 noisy measurement. These are averaged over the rounds (`measured`, with `noises` for their
-variances) and the averages are shrunk toward a prior that it fits to all items together. Column 0
+variances) and the averages are shrunk toward a prior that is fitted to all items together. Column 0
 of both arrays is the item's support: the weight of its raters, per device.
 """
 
+import math
+
 import numpy as np
 
-from hushrec.data.profiles import Floats
-from hushrec.models.factors.evidence import blend, ratio, shrunk
-from hushrec.models.factors.model import scale_of
+from hushrec.data.profiles import Floats, Profiles
+from hushrec.models.factors.evidence import Shrunk, blend, ratio, shrunk
 from hushrec.models.factors.scalars import scalars
 from hushrec.models.factors.support import BIAS_UNIT, features_of, popularities
+from hushrec.models.factors.tastes import scale_of
 from hushrec.models.factors.terms import read_tail
 from hushrec.models.method import Figures, State
 from hushrec.models.sums import NoisySum
@@ -40,15 +42,16 @@ _PULL = 1, 0.3, 2
 _FREEDOM = 0.9, 0.3, 1
 _TASTE_VARIANCE = 1 / 3  # the guess along each axis
 _MEAN_TASTE_DOUBT = 5  # it moves every bias, so it must stand this much further out of the noise
+_MOST_TRUST = 2  # in likings for tags
 
 _CLEAR = 3  # deviations of noise: only clear evidence overrules the operator's count of devices
 _LEAST_SCATTER = 1e-3  # between people's supports, where everybody rates everything
 
 
-def updated(figures: Figures, state: State, total: NoisySum) -> State:
+def updated(figures: Figures, state: State, total: NoisySum, *, with_trial: bool) -> State:
     """The state with one more total in it."""
-    copies = {name: state[name].copy() for name in ("measured", "noises")}
-    return _Round(figures, state | copies, total).absorbed()
+    copies = {name: state[name].copy() for name in ("measured", "noises", "usual", "tag_effects")}
+    return _Round(figures, state | copies, total).absorbed(with_trial)
 
 
 class _Round:
@@ -82,15 +85,20 @@ class _Round:
         self.ratings = state["popularity"][:, None] * (population * freedom)
         self.slope = self.support[:, None] * (self.devices * gradient_gain * pull * freedom)
         if figures.noise:
-            self.slope *= state["emphasis"][:, None] / np.sqrt(state["error"])
+            self.slope *= state["emphasis"][:, None].astype(float) / np.sqrt(state["error"])
 
-    def absorbed(self) -> State:
+    def absorbed(self, with_trial: bool) -> State:
         kept = self._biases()
         used = kept.sum() + (self._loadings(kept).sum() if len(self.taste) else 0)
         # The residuals came from the last model, which had fitted `used` numbers to the ratings.
         unused = max(1 - self.state["used"] / self.ratings.sum(), _LEAST_UNUSED)
         scale, noise = scale_of(self.figures), self.tail_noise
         state = self.state | scalars(self.state, scale, self.moments, noise, self.devices, unused)
+        if with_trial:
+            # Chance counts as noise: each device says about 1.
+            noise = math.hypot(noise, math.sqrt(self.devices))
+            trust = ratio(self.moments.agreed, self.moments.claimed, noise, state["trust"])
+            state["trust"] = np.clip(trust, 0, _MOST_TRUST)
         return state | {
             "used": np.array(used),
             "age": state["age"] + 1,
@@ -141,6 +149,13 @@ class _Round:
         measured, noises = self.state["measured"][:, columns], self.state["noises"][:, columns]
         return measured, noises + sampling, sampling
 
+    def _shrunk(self, values: Floats, variances: Floats, features: Floats, guess: float) -> Shrunk:
+        state = self.state
+        tags = state["feature_starts"], state["feature_tags"], state["feature_values"]
+        matrix = Profiles(*tags, len(state["tags"])).matrix()
+        guess *= float(state["error"])
+        return shrunk(values, variances, features, guess, matrix, state["members"])
+
     def _biases(self) -> Floats:
         """Returns the weight that each bias kept of its measurement."""
         state = self.state
@@ -150,11 +165,13 @@ class _Round:
         # A taste that everybody shares belongs in the biases.
         mean_taste = ratio(self.taste, self.devices, _MEAN_TASTE_DOUBT * self.tail_noise, 0)
         measured += state["loadings"][:, : len(mean_taste)] @ mean_taste[:, None]
-        features = features_of(self.support, state["biases"], state["error"])[:, :2]
-        biases, kept, _ = shrunk(measured, variances, features, _BIAS_GUESS * float(state["error"]))
-        level = np.average(biases[:, 0], weights=self.support)
+        features, unrated = features_of(state, state["biases"])
+        prior = self._shrunk(measured, variances, features[:, :2], _BIAS_GUESS)
+        level = np.average(prior.means[:, 0], weights=self.support)
         measured -= level
-        state["biases"] = biases[:, 0] - level
+        state["biases"], kept = prior.means[:, 0] - level, prior.kept
+        state["usual"][:1] = prior.coefficients @ unrated[:2] - level
+        state["tag_effects"][:, :1] = prior.tag_effects
         return kept
 
     def _loadings(self, kept_of_biases: Floats) -> Floats:
@@ -177,10 +194,11 @@ class _Round:
         )
         # The bias of an item with few raters is mostly their own errors, and predicts no loading.
         shared = self.ratings / (self.ratings + _FEW_RATERS)
-        features = features_of(self.support, shared[:, 0] * state["biases"], state["error"])
-        state["loadings"], kept, coefficients = shrunk(
-            measured, variances, features, _LOADING_GUESS * float(state["error"])
+        features, unrated = features_of(state, shared[:, 0] * state["biases"])
+        state["loadings"], kept, coefficients, state["tag_effects"][:, 1:] = self._shrunk(
+            measured, variances, features, _LOADING_GUESS
         )
+        state["usual"][1:] = coefficients @ unrated
         # A person's own ratings echo in the loadings, directly and through the bias. These
         # variances keep the person's taste from fitting that echo.
         through_bias = (

@@ -12,7 +12,8 @@ import numpy as np
 
 from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.data.scale import Scale
-from hushrec.models.factors.model import FactorModel, ItemFactors, on_scale, scale_of, standard
+from hushrec.models.factors.model import FactorModel
+from hushrec.models.factors.tastes import ItemFactors, on_scale, scale_of, standard
 
 _ROUNDS = 20
 _MOST_FITTED = 30_000

@@ -13,7 +13,8 @@ from hushrec.data.profiles import Floats, Profiles, blocks
 from hushrec.data.ratings import Ratings
 from hushrec.data.scale import Scale
 from hushrec.models.factors.learner import Factors
-from hushrec.models.factors.model import FactorModel, standard
+from hushrec.models.factors.model import FactorModel
+from hushrec.models.factors.tastes import standard
 
 RANK = 8
 STEPS = 2**16
