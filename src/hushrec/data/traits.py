@@ -25,13 +25,29 @@ def keys_of(ids: Iterable[str]) -> Keys:
     return keys
 
 
-def find(keys: Keys, wanted: Keys, order: NDArray[np.intp] | None = None) -> NDArray[np.intp]:
-    """Where each wanted key is among `keys`; -1 if it is not. `order`, if given, sorts `keys`."""
-    if not len(keys):
-        return np.full(wanted.shape, -1)
-    order = np.argsort(keys) if order is None else order
-    places = order[np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)]
-    return np.where(keys[places] == wanted, places, -1)
+def find(keys: Keys, wanted: Keys) -> NDArray[np.intp]:
+    """Where each wanted key is among `keys`; -1 if it is not."""
+    return Index(keys).find(wanted)
+
+
+class Index:
+    """Finds keys by their low bits, which is several times faster than a binary search."""
+
+    def __init__(self, keys: Keys) -> None:
+        self._keys, self._mask = np.append(keys, -1), 2 ** (len(keys).bit_length() + 2) - 1
+        self._table = np.full(self._mask + 1, -1, np.int32)
+        slots, places = keys & self._mask, np.arange(len(keys))
+        self._table[slots] = places
+        crowded = places[self._table[slots] != places]
+        self._crowded = np.append(crowded[np.argsort(keys[crowded])], -1)
+        self._crowded_keys = keys[self._crowded[:-1]]
+
+    def find(self, wanted: Keys) -> NDArray[np.intp]:
+        places = self._table[wanted & self._mask].astype(np.intp)
+        unsure = np.flatnonzero((self._keys[places] != wanted) & (places >= 0))
+        others = self._crowded[np.searchsorted(self._crowded_keys, wanted[unsure])]
+        places[unsure] = np.where(self._keys[others] == wanted[unsure], others, -1)
+        return places
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,15 +88,15 @@ class Traits:
         """The distinct tags in rising order, and which of them each entry of `tags` is."""
         distinct = np.sort(self.tags)
         distinct = distinct[np.diff(distinct, prepend=-1) != 0]
-        return distinct, np.searchsorted(distinct, self.tags)
+        return distinct, find(distinct, self.tags)
 
     def find(self, keys: Keys) -> NDArray[np.intp]:
         """The position of the item with each key; -1 if there is none."""
-        return find(self.keys, keys, self._order)
+        return self._index.find(keys)
 
     @cached_property
-    def _order(self) -> NDArray[np.intp]:
-        return np.argsort(self.keys)
+    def _index(self) -> Index:
+        return Index(self.keys)
 
     def take(self, items: ArrayLike) -> Self:
         starts, entries = taken_rows(self.starts, items)

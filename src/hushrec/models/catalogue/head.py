@@ -6,7 +6,7 @@ A head is a list of keys: items from the most used down, then tags from the most
 import numpy as np
 
 from hushrec.data.profiles import Floats, Positions, Profiles
-from hushrec.data.traits import Keys, Traits, find
+from hushrec.data.traits import Index, Keys, Traits
 from hushrec.models.method import Figures
 
 _ITEMS_PER_POOL = 15
@@ -31,10 +31,10 @@ def chosen_head(traits: Traits, counts: Floats, rows: int, *, pooled: bool) -> K
 
 def rows_of(head: Keys, traits: Traits) -> Positions:
     """Each item's own row; or else the last row among its tags', which is the rarest; or -1."""
-    order = np.argsort(head)
-    rows = find(head, traits.keys, order)
+    index = Index(head)
+    rows = index.find(traits.keys)
     outside = rows[traits.owners] < 0
-    np.maximum.at(rows, traits.owners[outside], find(head, traits.tags[outside], order))
+    np.maximum.at(rows, traits.owners[outside], index.find(traits.tags[outside]))
     return rows
 
 

@@ -96,9 +96,9 @@ class Leanings:
         return cls(matrix, tags)
 
     def over(self, tags: Keys) -> Floats:
-        """These `tags`, which rise, × people."""
+        """These `tags` × people."""
         own = self.matrix
         dense = np.zeros((len(tags) + 1, own.shape[0]), np.float32)
-        rows = find(tags, self.tags, np.arange(len(tags)))[own.indices]
+        rows = find(tags, self.tags)[own.indices]
         dense[rows, np.repeat(np.arange(own.shape[0]), np.diff(own.indptr))] = own.data
         return dense[:-1]
