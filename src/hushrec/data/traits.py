@@ -43,7 +43,7 @@ class Index:
         self._crowded_keys = keys[self._crowded[:-1]]
 
     def find(self, wanted: Keys) -> NDArray[np.intp]:
-        places = self._table[wanted & self._mask].astype(np.intp)
+        places: NDArray[np.intp] = self._table[wanted & self._mask].astype(np.intp)
         unsure = np.flatnonzero((self._keys[places] != wanted) & (places >= 0))
         others = self._crowded[np.searchsorted(self._crowded_keys, wanted[unsure])]
         places[unsure] = np.where(self._keys[others] == wanted[unsure], others, -1)

@@ -3,6 +3,8 @@
 A head is a list of keys: items from the most used down, then tags from the most used down.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from hushrec.data.profiles import Floats, Positions, Profiles
@@ -38,10 +40,12 @@ def rows_of(head: Keys, traits: Traits) -> Positions:
     return rows
 
 
-def gathered(head: Keys, profiles: Profiles) -> Profiles:
-    """On a device: its values, moved to the head's rows."""
+def gathered(head: Keys, profiles: Profiles, pooled: float = 1) -> Profiles:
+    """On a device: its values, moved to the head's rows. Those in a pool are times `pooled`."""
     own = profiles.compacted()
-    return merged(own, rows_of(head, own.traits)[own.items], len(head))
+    rows = rows_of(head, own.traits)
+    values = own.values * np.where(head[rows] == own.traits.keys, 1, pooled)[own.items]
+    return merged(replace(own, values=values), rows[own.items], len(head))
 
 
 def merged(profiles: Profiles, rows: Positions, count: int) -> Profiles:

@@ -22,7 +22,8 @@ _FEWEST_EVENTS = 3
 _RIVALS, _RIVAL_TAGS = 384, 16
 _HALF_RANK = 10  # an event with this many items ahead of it gains half as much as the first
 _SPREAD = 0.15  # gains that deviate this much between blends fill a tally
-_ENERGY = 0.3
+_TIE = 1e-4  # a rival that ties is ahead, however its score was rounded
+_ENERGY = 0.3  # the squared length is sent times this; it tells the sampling error
 _TRUST = 0.95  # the prior weight of the blend in use
 _PEOPLE_PER_PASS = 16
 
@@ -105,7 +106,7 @@ def tallies(state: State, leads: Floats, counted: Floats, latest: NDArray[np.boo
     for first in range(0, len(leads), _PEOPLE_PER_PASS):
         some = slice(first, first + _PEOPLE_PER_PASS)
         ahead = tried[kinds[some]] @ leads[some]
-        np.greater(ahead, 0, out=ahead)
+        np.greater(ahead, -_TIE, out=ahead)
         ranks[some] = (ahead @ counted[some, :, None])[..., 0]
     gains = 1 / (1 + ranks / _HALF_RANK)
     gains -= gains.mean(axis=1, keepdims=True)

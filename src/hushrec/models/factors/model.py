@@ -7,7 +7,7 @@ import numpy as np
 
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions, Profiles
-from hushrec.data.traits import Traits, find
+from hushrec.data.traits import Index, Traits
 from hushrec.models.catalogue.keyed import KeyedModel
 from hushrec.models.catalogue.packing import packed_shapes, unpacked
 from hushrec.models.catalogue.tags import Leanings, features
@@ -65,9 +65,7 @@ class FactorModel(KeyedModel[Any]):
         wanted = self.catalogue.traits.take(items[known])
         expected = self.factors.expected(tastes[people], items)
         expected[known] += liking_of(tags, people[known], wanted)
-        known[known] = (find(self.parameters["keys"], wanted.keys, self._order) >= 0) | (
-            wanted.counts > 0
-        )
+        known[known] = (self._index.find(wanted.keys) >= 0) | (wanted.counts > 0)
         fallback = ~known | (own.counts[people] == 0)
         return Predictions(on_scale(scale_of(self.figures), expected), fallback)
 
@@ -111,7 +109,7 @@ class FactorModel(KeyedModel[Any]):
 
     def _items(self, traits: Traits) -> tuple[ItemFactors, Exposure]:
         arrays = self.parameters
-        rows = find(arrays["keys"], traits.keys, self._order)
+        rows = self._index.find(traits.keys)
         factors, outside = self._head.take(rows), np.flatnonzero(rows < 0)
         popularity = arrays["popularity"][rows].astype(float)
         if len(outside):
@@ -130,8 +128,8 @@ class FactorModel(KeyedModel[Any]):
         return ItemFactors.of(self.parameters)
 
     @cached_property
-    def _order(self) -> Positions:
-        return np.argsort(self.parameters["keys"])
+    def _index(self) -> Index:
+        return Index(self.parameters["keys"])
 
     @cached_property
     def _exposure(self) -> Exposure:

@@ -34,7 +34,9 @@ from hushrec.models.sums import NoisySum, Step, Terms
 
 _LONGEST_TAIL = 1 + tally_length(len(CANDIDATES))
 _FEWEST_ROWS = 7_000  # the default rank leaves room for this many, if there are as many items
-_MOST_HEARD = 20_000  # items beyond these are hardly in any sum, and do not thin it out
+# Beyond these sizes a catalogue does not move the rank: few items hold few tastes, and of very
+# many, most are in no sum.
+_HEARD = 3_500, 20_000
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Ranking(Learner, frozen=True):
     def settle(self, figures: Figures, earlier: Self | None) -> Self:
         """An open rank may grow past an earlier model's, and drops no factor that fits."""
         affordable = max(8, figures.cap // min(figures.items, _FEWEST_ROWS))
-        clarity = _clarity(figures, min(figures.items, _MOST_HEARD))
+        clarity = _clarity(figures, int(np.clip(figures.items, *_HEARD)))
         learnable = min(1.4 * math.sqrt(clarity), 1.5 * math.sqrt(figures.devices), 96)
         rank = self.rank or min(max(earlier.width if earlier else 1, round(learnable)), affordable)
         rounds = self.rounds or (5 if figures.warm else 7)

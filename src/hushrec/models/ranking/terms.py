@@ -15,6 +15,8 @@ from hushrec.models.method import Figures, State
 from hushrec.models.ranking.scoring import Items, People, interest, unit
 from hushrec.models.sums import Terms
 
+_POOLED = 0.3  # a pool's row says less than an item's, and must not take the bound from it
+
 
 def size_weight(figures: Figures) -> float:
     """A device's size is sent times this: enough for the sum to be known within about 1%."""
@@ -28,7 +30,10 @@ def tally_weight(figures: Figures) -> float:
 def count_terms(figures: Figures, state: State, profiles: Profiles) -> Terms:
     """The weighted history, in the head's rows if the state has them and else in the census's."""
     own = _weighted(figures, profiles, places(profiles))
-    own = gathered(state["keys"], own) if "keys" in state else census_entries(figures, state, own)
+    if "keys" in state:
+        own = gathered(state["keys"], own, _POOLED)
+    else:
+        own = census_entries(figures, state, own)
     entries, tail = _sized(figures, profiles, own, np.zeros((len(own), 0)))
     return Terms(own.starts, own.items, entries[:, None], tail)
 
@@ -46,7 +51,7 @@ def taste_terms(figures: Figures, state: State, profiles: Profiles) -> Terms:
         said[held.people] = tally_weight(figures) * _tallies(figures, state, profiles, held)
     else:
         own = own.keep(held.others(profiles))
-    own = gathered(state["keys"], own)
+    own = gathered(state["keys"], own, _POOLED)
     own = replace(own, values=own.values * state["emphasis"][own.items])
     entries, tail = _sized(figures, profiles, own, said)
     probed = unpacked(state, "probe", own.items) if state["leave_out"] else None
