@@ -16,12 +16,14 @@ from roles import with_random_vector
 
 import hushrec
 from hushrec.io.link import Link
+from hushrec.protocol.device.person import KEPT
 from hushrec.protocol.messages import RELEASE, REPORT, Ticket
 from hushrec.protocol.recommender import versions
 from hushrec.protocol.recommender.rounds import Recommender
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.service.database import SqlStore
 from hushrec.service.folders import RecommenderFolder
+from hushrec.service.recommender.helper_link import RemoteHelper
 
 pytestmark = pytest.mark.xdist_group("faults")
 
@@ -82,7 +84,7 @@ def withheld(device, monkeypatch):
             try:
                 post(
                     link,
-                    "/v1/reports",
+                    "/v2/reports",
                     content if isinstance(content, bytes) else REPORT.encode(content),
                 )
             except Refusal as refusal:
@@ -97,12 +99,12 @@ def withheld(device, monkeypatch):
     ("role", "owner", "call", "when"),
     [
         ("recommender", "hushrec.protocol.recommender.intake", "admit", "after"),
-        ("recommender", RECOMMENDER, "accept", "after"),
+        ("recommender", RECOMMENDER, "receive", "after"),
         ("recommender", RECOMMENDER, "close", "after"),
         ("recommender", RECOMMENDER, "answered", "before"),
         ("recommender", RECOMMENDER, "finish", "before"),
         ("recommender", "hushrec.protocol.recommender.versions", "publish", "after"),
-        ("helper", "hushrec.protocol.sums.masks:MaskOpener", "answer", "after"),
+        ("helper", "hushrec.protocol.sums.masks:Unmasking", "answer", "after"),
         ("helper", "hushrec.protocol.helper:Helper", "release", "after"),
     ],
 )
@@ -143,22 +145,23 @@ def test_after_a_kill_both_servers_keep_their_noise(local, devices, monkeypatch)
     # Close the round by hand, so that both noises are drawn and neither is used yet.
     local.processes.pop("recommender").kill()
     secure_sum = local.operator.deployment.sum.secure_sum()
+    token = RecommenderFolder.read(local.folder).secrets.helper_token
     with closing(SqlStore(local.folder / "state.db")) as store:
-        recommender = Recommender(store, secure_sum)
+        recommender = Recommender(store, secure_sum, RemoteHelper(local.addresses["helper"], token))
         recommender.close(0, early=True)
         recommender.pose()
         [(release, _, _)] = recommender.questions()
-    token = RecommenderFolder.read(local.folder).secrets.helper_token
 
     def ask(release):
         with closing(Link(local.addresses["helper"], token)) as link:
-            return link.post("/v1/releases", RELEASE.encode(release))
+            return link.post("/v2/releases", RELEASE.encode(release))
 
-    answer, opening = ask(release), stored(local, "recommender", "openings")
+    answer, opening = ask(release), stored(local, "recommender", "openings-v2/training")
+    assert opening
     local.processes.pop("helper").kill()
     local.start("recommender")
     eventually(lambda: "cannot reach" in local.operator.status().waiting)
-    assert stored(local, "recommender", "openings") == opening
+    assert stored(local, "recommender", "openings-v2/training") == opening
     local.start("helper")
     assert ask(release) == answer
     with pytest.raises(Refusal, match="released for other reports"):
@@ -176,10 +179,10 @@ def test_bad_uploads_each_get_their_answer(local, devices, monkeypatch):
 
     url, auth = local.addresses["recommender"].url, f"Bearer {send.token}"
     unannounced = iter([bytes(1000)] * 10)
-    sent = httpx.post(f"{url}/v1/reports", content=unannounced, headers={"Authorization": auth})
+    sent = httpx.post(f"{url}/v2/reports", content=unannounced, headers={"Authorization": auth})
     assert sent.status_code == 413
     with socket.create_connection(("127.0.0.1", urlsplit(url).port)) as cut:
-        head = f"POST /v1/reports HTTP/1.1\r\nHost: x\r\nAuthorization: {auth}\r\n"
+        head = f"POST /v2/reports HTTP/1.1\r\nHost: x\r\nAuthorization: {auth}\r\n"
         cut.sendall(f"{head}Content-Length: {len(encoded)}\r\n\r\n".encode() + encoded[:50])
     assert training(local).cohorts == [0]
 
@@ -211,7 +214,7 @@ def test_while_the_helper_is_down_reports_wait_on_their_devices(local, devices):
     start(local)
     local.stop("helper")
     try:
-        with pytest.raises(Refusal, match="the helper cannot check seals") as refused:
+        with pytest.raises(Refusal, match="the helper cannot check reports") as refused:
             devices[0].sync(attempts=2)
         assert refused.value.passing
         assert "cannot reach" in local.operator.status().helper
@@ -235,7 +238,7 @@ def test_a_full_disk_loses_nothing(local, devices, role):
             with pytest.raises(Refusal, match="cannot use its database"):
                 devices[0].sync(attempts=1)
             with devices[0]._store.snapshot() as records:
-                assert PENDING.get(records)
+                assert not KEPT.need(records, "training").counted
         else:
             assert all(device.sync().reported for device in devices)
             eventually(lambda: "cannot use its database" in local.operator.status().waiting)
@@ -245,12 +248,24 @@ def test_a_full_disk_loses_nothing(local, devices, role):
     assert [past.cohort for past in finish(local, devices).history] == [4, 4, 4]
 
 
-def test_random_bytes_spoil_one_round_and_the_training_goes_on(local, devices, monkeypatch):
-    start(local)
+def test_random_bytes_fail_their_proof_and_spoil_nothing(local, devices, monkeypatch):
+    start(local, quorum=3)
     report, send = withheld(devices[0], monkeypatch)
-    assert send(with_random_vector(report)) is None
+    assert send(with_random_vector(report)) == Cause.BAD_PROOF
     assert devices[0].sync().refusal.cause == Cause.ALTERED_RETRY
-    ended = finish(local, devices)
+    ended = finish(local, devices[1:])
+    assert [(past.cohort, past.discarded) for past in ended.history] == [(3, None)] * 3
+    assert ended.rejected == 1
+
+
+def test_random_bytes_spoil_one_round_of_masks_and_the_training_goes_on(tmp_path, monkeypatch):
+    with running(tmp_path, sum="masks") as local:
+        devices = enrolled(local, tmp_path)
+        start(local)
+        report, send = withheld(devices[0], monkeypatch)
+        assert send(with_random_vector(report)) is None
+        assert devices[0].sync().refusal.cause == Cause.ALTERED_RETRY
+        ended = finish(local, devices)
     assert [bool(past.discarded) for past in ended.history] == [True, False, False, False]
     assert ended.phase == "finished"
     assert devices[1].budget().lifetime_epsilon <= 10

@@ -78,9 +78,8 @@ def keys(root):
 
 def queries(root):
     """u0's query is answered, u1's lacks two votes, and u2's has one reply."""
-    policy = replace(
-        POLICY, models=("user-knn", "item-knn"), query_key_bits=2048, private_scores=True
-    )
+    rules = {"query_key_bits": 2048, "private_scores": True}
+    policy = replace(POLICY, models=("user-knn", "item-knn"), research=rules)
     with running(root, policy) as local:
         devices = u0, u1, u2, u3 = enrolled(local, root)
         local.operator.set_quota(100)

@@ -9,6 +9,7 @@ import hushrec
 from hushrec.io.sqlite import FileStore
 from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.models.user_knn import UserKNN
+from hushrec.protocol.ledger import Moment
 from hushrec.protocol.neighbours.querying import Querying
 from hushrec.protocol.neighbours.relay import Relay
 from hushrec.protocol.recommender import versions
@@ -59,7 +60,7 @@ def test_queries_in_flight_end_with_the_plain_twins_lists(root):
     assert stages == [("voting", 1), ("comparing", 1)]
     for _ in range(3):
         for row, device in enumerate(devices):
-            device.answer_peers(RATINGS.profiles.take([row]), now)
+            device.answer_peers(RATINGS.profiles.take([row]), Moment(now, now))
             device.advance()
     for user in ("u1", "u2"):
         twin = UserKNN(min_overlap=1).fit(RATINGS).recommend(RATINGS.of(user))

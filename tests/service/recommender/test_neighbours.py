@@ -13,7 +13,6 @@ from deployed import POLICY, RATINGS, enrolled, finish, running, start
 from msgspec.structs import replace
 
 from hushrec.device.neighbours import RemoteDesk
-from hushrec.errors import InputError
 from hushrec.io.link import Link
 from hushrec.models.item_knn import ItemKNN
 from hushrec.models.loading import model_from_bytes
@@ -26,16 +25,14 @@ from hushrec.protocol.sums.base import Sharing
 ALLOWED = replace(
     POLICY,
     models=("user-knn", "item-knn"),
-    query_key_bits=2048,
-    private_scores=True,
-    quotients=True,
+    research={"query_key_bits": 2048, "private_scores": True},
 )
 
 
 @pytest.fixture(scope="module")
 def local(tmp_path_factory):
     root = tmp_path_factory.mktemp("neighbours")
-    with running(root, ALLOWED, sum="paillier", sharing=Sharing(2048)) as local:
+    with running(root, ALLOWED, sum="paillier-quotients", sharing=Sharing(2048)) as local:
         yield local
 
 
@@ -80,10 +77,10 @@ def test_peers_answer_over_syncs_and_the_list_then_works_offline(local, tmp_path
 
 def test_private_scores_keep_the_similarities_and_the_quota_on_the_recommender(local, tmp_path):
     device, limited, *_ = trained(local, tmp_path, "item-knn")
-    assert local.operator.status().training.plan.quotients
+    assert local.operator.status().training.plan.sum == "paillier-quotients"
     deployment, token = device.deployment, local.operator.issue_tokens(["curious"])["curious"]
     link = Link(deployment.recommender, token)
-    sealed = link.get(f"/v1/models/{device.model_version}")
+    sealed = link.get(f"/v2/models/{local.operator.status().versions.served.id.hex()}")
     link.close()
     published = MODEL.read(sealed, deployment.recommender_key, deployment.model_key)
     assert model_from_bytes(published.model).parameters.keys() == {"counts", "means"}
@@ -119,6 +116,9 @@ def test_deployed_trainings_drop_what_one_or_two_people_rated(local):
         assert local.operator.status().training.plan.learner.min_overlap == 3
 
 
-def test_quotients_need_the_paillier_sum(tmp_path):
-    with pytest.raises(InputError, match="paillier"), running(tmp_path, ALLOWED):
-        pass
+def test_quotients_need_the_paillier_sum(tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cli("init", "recommender", "rec")
+    cli("init", "helper", "helper", "--recommender", "rec/public.toml")
+    command = "init deployment rec --helper helper/public.toml --devices 500 --scale 1 5"
+    assert "paillier" in cli(*command.split(), "--allow-exact", "--quotients", status=2).err

@@ -209,13 +209,13 @@ def test_each_credential_opens_only_its_own_routes(local):
             }
         return {role for role, answer in answers.items() if answer.status_code != 401}
 
-    assert allowed("GET", f"{recommender}/v1/notice") == {"device"}
+    assert allowed("GET", f"{recommender}/v2/notice") == {"device"}
     assert allowed("GET", f"{recommender}/v1/status") == {"operator"}
     assert allowed("GET", f"{recommender}/metrics") == {"operator"}
     assert allowed("POST", f"{recommender}/v1/tokens") == {"operator", "backend"}
     assert (
-        allowed("POST", f"{helper}/v1/releases")
-        == allowed("GET", f"{recommender}/v1/question")
+        allowed("POST", f"{helper}/v2/releases")
+        == allowed("GET", f"{recommender}/v2/question")
         == set()
     )
     assert allowed("GET", f"{helper}/health") == set(tokens)
@@ -224,7 +224,7 @@ def test_each_credential_opens_only_its_own_routes(local):
     )
     assert 'hushrec_refusals_total{cause="unauthorised"}' in metrics.text
     described = httpx.get(f"{recommender}/openapi.json").json()
-    assert {"/v1/reports", "/v1/trainings"} <= described["paths"].keys()
+    assert {"/v2/reports", "/v1/trainings"} <= described["paths"].keys()
     assert "Order" in described["components"]["schemas"]
 
 
