@@ -10,7 +10,7 @@ from hushrec.io.sqlite import FileStore
 def use(folder, write=True):
     key = folder / "secret.key"
     with closing(FileStore(folder / "state.db")) as store:
-        anchored = AnchoredStore(store, key.read_bytes(), key, earlier="old", remedy="start anew")
+        anchored = AnchoredStore(store, key.read_bytes(), key, remedy="start anew")
         if write:
             with anchored.transaction() as records:
                 records.write("releases", {"a": b""})
@@ -56,3 +56,14 @@ def test_an_older_copy_of_the_whole_folder_is_refused_on_the_same_machine(folder
     for copy in unused, older:
         with pytest.raises(LostRecordsError):
             use(copy)
+
+
+def test_a_copy_from_before_there_were_anchors_opens_only_until_a_newer_one_is_used(
+    folder, tmp_path
+):
+    with closing(FileStore(folder / "state.db")) as store, store.transaction() as records:
+        records.write("releases", {"old": b""})
+    older = shutil.copytree(folder, tmp_path / "older")
+    use(folder)
+    with pytest.raises(LostRecordsError):
+        use(older)

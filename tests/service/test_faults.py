@@ -1,5 +1,6 @@
 """Real processes, under crashes and bad traffic."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -10,7 +11,6 @@ import httpx
 import numpy as np
 import pytest
 from deployed import RATINGS, SHORT, enrolled, eventually, finish, running, start, training
-from hushrec.device.reporting import PENDING
 from msgspec.structs import replace
 from roles import with_random_vector
 
@@ -112,7 +112,8 @@ def test_after_a_kill_every_report_counts_exactly_once(local, devices, role, own
     start(local, exact=True, seed=0)
     local.stop(role)
     crashing = [sys.executable, "-c", CRASHING, owner, call, when, "serve", *local.commands[role]]
-    with subprocess.Popen(crashing, stderr=subprocess.DEVNULL) as doomed:
+    machine = os.environ | local.environment
+    with subprocess.Popen(crashing, stderr=subprocess.DEVNULL, env=machine) as doomed:
 
         def dead():
             for device in devices:

@@ -15,7 +15,7 @@ from unittest.mock import patch
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from deployed import POLICY, RATINGS, enrolled, finish, running, start
+from deployed import POLICY, RATINGS, enrolled, eventually, finish, running, start, training
 from msgspec.structs import replace
 from partners import Partners, halves
 from support import FIXTURES
@@ -62,6 +62,24 @@ def deployment(root):
     for log in root.glob("*.log"):
         log.unlink()
     return seen
+
+
+def schedule(root):
+    """A schedule's first training, in whose second round u0 has reported and shown three items."""
+    with running(root) as local:
+        devices = enrolled(local, root)
+        local.operator.set_quota(5)
+        start(local)
+        finish(local, devices)
+        start(local, per_period=4, warm=True)
+        for device in devices:
+            device.sync()
+        eventually(lambda: training(local).turn.number == 1)
+        devices[0].sync()
+        items, spent = devices[0].recommend(3).items, devices[0].budget()
+    for log in root.glob("*.log"):
+        log.unlink()
+    return {"time": time.time(), "items": items, "epsilon": spent.period_epsilon}
 
 
 def keys(root):
@@ -153,7 +171,7 @@ if __name__ == "__main__":
             "partner": partnership(root),
         }
         keys(root)
-        for make in (queries, slides):
+        for make in (queries, schedule, slides):
             (part := root / make.__name__).mkdir()
             (part / "expected.json").write_text(json.dumps(make(part)))
         (root / "expected.json").write_text(json.dumps(expected))

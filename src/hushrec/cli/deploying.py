@@ -280,12 +280,9 @@ def serve_helper(
     from hushrec.service.local import require_server_extra
 
     require_server_extra()
-    from hushrec.io.anchor import AnchoredStore
-    from hushrec.io.machine import MachineVault
-    from hushrec.protocol.helper import RELEASED
     from hushrec.service.cluster import workers_at
     from hushrec.service.database import SqlStore
-    from hushrec.service.folders import SECRET, HelperFolder
+    from hushrec.service.folders import HelperFolder
     from hushrec.service.helper.app import helper_app
     from hushrec.service.listening import Listening
 
@@ -294,14 +291,7 @@ def serve_helper(
     database = _database(own.config, folder, database_file)
     with closing(SqlStore(database)) as store, workers_at(cluster) as workers:
         url = own.public.helper.url if own.public.helper else ""
-        anchored = AnchoredStore(
-            store,
-            own.secret_key,
-            folder / SECRET,
-            earlier=RELEASED.name,
-            remedy="make a new helper",
-        )
-        listening.serve(helper_app(own, anchored, MachineVault(own.secret_key), workers), url)
+        listening.serve(helper_app(own, store, workers), url)
 
 
 @serve.command("keyholder")

@@ -264,7 +264,9 @@ def forget(
 @app.command()
 def erase(folder: Folder) -> None:
     """Erase the whole device: ratings, token, model, reports and the record of what was spent."""
-    _open(folder).erase()
+    from hushrec.device.device import erase_device
+
+    erase_device(folder)
     say(f"Erased the device in {folder}. Have its token revoked too.")
 
 

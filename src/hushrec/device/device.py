@@ -44,13 +44,13 @@ from hushrec.protocol.device.sync import Send, run, sync
 from hushrec.protocol.ledger import Moment
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records
+from hushrec.protocol.upgrades import DEVICE_SHELVES_V1
 
 if TYPE_CHECKING:
     from hushrec.device.neighbours import Neighbours, Progress
 
 
 _STORE = "device.db"
-_REPORTS_OF_PROTOCOL_1 = "pending", "credential"
 
 
 @dataclass(frozen=True)
@@ -85,11 +85,16 @@ class Device:
     """Open one with `Device.open`. Only `sync` and `ask` use the network."""
 
     def __init__(
-        self, store: FileStore, deployment: Deployment, clock: Callable[[], float]
+        self,
+        store: FileStore,
+        deployment: Deployment,
+        clock: Callable[[], float],
+        fetch_token: Callable[[], str] | None = None,
     ) -> None:
         self.deployment = deployment
         self._store = store
         self._clock = clock
+        self._fetch_token = fetch_token
         self._timer: Timer = RealTimer()
         self._downloads = Downloads(store, deployment)
         self._personal = self._downloads.personal
@@ -103,10 +108,14 @@ class Device:
         folder: FilePath,
         deployment: FilePath | None = None,
         *,
-        token: str | None = None,
+        token: str | Callable[[], str] | None = None,
         clock: Callable[[], float] = time.time,
     ) -> Self:
-        """Open or create the store in `folder`. It remembers the deployment and the token."""
+        """Open or create the store in `folder`. It remembers the deployment and the token.
+
+        A function given as `token` is called whenever a sync has none that the recommender takes.
+        """
+        fetch_token, token = (token, None) if callable(token) else (None, token)
         path = Path(folder) / _STORE
         given = None if deployment is None else read_deployment_file(deployment)
         if token is not None:
@@ -133,7 +142,7 @@ class Device:
         except BaseException:
             store.close()
             raise
-        return cls(store, settings.deployment, clock)
+        return cls(store, settings.deployment, clock, fetch_token)
 
     def close(self) -> None:
         self._store.close()
@@ -141,7 +150,7 @@ class Device:
     def erase(self) -> None:
         """Erase the whole device, with its token and its ledger, and close it."""
         self._store.close()
-        erase_file(self._store.path)
+        erase_device(self._store.path.parent)
 
     def __enter__(self) -> Self:
         return self
@@ -217,8 +226,12 @@ class Device:
             own = books(records)
             own.ledger.blur(self.deployment.policy.budget, self._now(records))
             BOOKS.put(records, own)
-            for name in KEPT.name, *_REPORTS_OF_PROTOCOL_1:
+            for name in KEPT.name, *DEVICE_SHELVES_V1:
                 records.drop(name)
+            # With the device's credential, these bytes would show the first values of a report.
+            sent = SENT.get(records) or []
+            SENT.put(records, [msgspec.structs.replace(each, beginning=b"") for each in sent])
+            self._personal.forget(records, gone)
             _research().forget_queries(records)
         self._store.purge()
         return len(gone)
@@ -338,18 +351,27 @@ class Device:
     def _visit(self, attempts: int) -> Iterator[tuple[Link, Settings]]:
         with self._store.snapshot() as records:
             settings = SETTINGS.need(records)
-        if not settings.token:
+        renew = self._renew_token if self._fetch_token else None
+        if not (settings.token or renew):
             raise Refusal(Cause.UNAUTHORISED, "this device has no token; enrol it with one")
-        address = self.deployment.recommender
         with closing(
-            RecordedLink(address, settings.token, attempts, self._store, self._clock)
+            RecordedLink(self.deployment, settings.token, renew, attempts, self._store, self._clock)
         ) as link:
             yield link, settings
+
+    def _renew_token(self) -> str:
+        assert self._fetch_token
+        bearer(token := self._fetch_token().strip())
+        self._change(token=token)
+        return token
 
     def _now(self, records: Records) -> Moment:
         """The recommender's time is known as of the last sync."""
         notice, own = self._personal.notice(records), self._clock()
-        return Moment(own, notice.time if notice and notice.time else own)
+        if notice and notice.time:
+            return Moment(own, notice.time)
+        signed = (debit.when.signed for debit in books(records).ledger.debits)
+        return Moment(own, max(signed, default=own))
 
     def _record(self, event: Event) -> None:
         entry = checked(event, self._scale)
@@ -399,6 +421,14 @@ class Device:
             SETTINGS.put(records, msgspec.structs.replace(SETTINGS.need(records), **changes))
             if changes.get("consent") is False:
                 records.drop(KEPT.name)
+
+
+def erase_device(folder: FilePath) -> None:
+    """Without opening it, so that a damaged store goes too."""
+    if not (Path(folder) / _STORE).exists():
+        raise InputError(f"{folder} holds no device")
+    for name in f"{_STORE}-journal", _STORE:
+        erase_file(Path(folder) / name)
 
 
 def _answer(link: Link, request: Fetch | Send[Kept]) -> bytes:

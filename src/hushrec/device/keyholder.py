@@ -10,7 +10,7 @@ from hushrec.formats import Format
 from hushrec.io.anchor import AnchoredStore
 from hushrec.io.link import Link
 from hushrec.protocol.deployment import Address, SumKeys
-from hushrec.protocol.helper import RELEASED, Helper
+from hushrec.protocol.helper import Helper
 from hushrec.protocol.messages import ANSWER, RELEASE, Answer
 from hushrec.protocol.plan import read_plan
 from hushrec.protocol.refusals import Refusal
@@ -40,7 +40,7 @@ class KeyHolder:
         self, store: Store, share: Share, file: Path | None = None, workers: Workers = THREADS
     ) -> None:
         self._share, key = share, share.secret_key
-        anchored = AnchoredStore(store, key, file, earlier=RELEASED.name, remedy="deal new keys")
+        anchored = AnchoredStore(store, key, file, remedy="deal new keys")
         self._helper = Helper(anchored, share.sum.secure_sum(), key, share.min_cohort, workers)
 
     def answer(self, attempts: int = 5) -> bool:

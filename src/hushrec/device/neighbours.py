@@ -17,6 +17,7 @@ from hushrec.protocol.neighbours.queries import (
     MAX_PEERS,
     RESULT,
     Progress,
+    digest_of,
     forget_queries,
 )
 from hushrec.protocol.neighbours.querying import Querying, is_passing
@@ -69,7 +70,7 @@ def with_answer(records: Records, model: Model[Any], version: int | None) -> Mod
     """The model, made personal by the device's own query if that has been answered."""
     result = RESULT.get(records)
     if isinstance(model, PublicPart) and result and result.model == version:
-        return model.answered(result.totals)
+        return model.answered(result.totals) if result.digest in (b"", digest_of(model)) else model
     return model
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from hushrec.io.link import Link
-from hushrec.protocol.deployment import Address
+from hushrec.io.link import Link, bearer
+from hushrec.protocol.deployment import Deployment
 from hushrec.protocol.device.person import KEPT, SENT
 from hushrec.protocol.messages import REPORT
 from hushrec.protocol.refusals import Cause, Refusal
-from hushrec.protocol.store import Records, Store, shelf
+from hushrec.protocol.store import Records, Store, expendable
 
 REPORTS = "/v2/reports"
 
@@ -40,8 +40,8 @@ class Traffic:
     """A key holder also asks for releases and answers them; `requests` omits that."""
 
 
-REQUESTS = shelf("requests", list[Exchange])
-_OUTCOMES = shelf("report-outcomes", dict[bytes, str])
+REQUESTS = expendable("requests", list[Exchange])
+_OUTCOMES = expendable("report-outcomes", dict[bytes, str])
 
 
 def outcomes(records: Records) -> dict[bytes, str]:
@@ -51,17 +51,37 @@ def outcomes(records: Records) -> dict[bytes, str]:
 
 
 class RecordedLink(Link):
-    """Stores its requests on closing, so that a sync pays for one write."""
+    """Stores its requests on closing, so that a sync pays for one write.
+
+    If the token is refused, it asks `renew` for another, once.
+    """
 
     def __init__(
-        self, address: Address, token: str, attempts: int, store: Store, clock: Callable[[], float]
+        self,
+        deployment: Deployment,
+        token: str,
+        renew: Callable[[], str] | None,
+        attempts: int,
+        store: Store,
+        clock: Callable[[], float],
     ) -> None:
-        super().__init__(address, token, attempts=attempts)
-        self._store, self._clock = store, clock
+        super().__init__(deployment.recommender, token, attempts=attempts)
+        self._store, self._clock, self._renew = store, clock, renew
         self._made: list[Exchange] = []
         self._answers: dict[bytes, str] = {}
 
     def call(self, method: str, path: str, body: bytes | None = None, headers: Any = None) -> bytes:
+        try:
+            return self._recorded(method, path, body, headers)
+        except Refusal as refusal:
+            renew = self._renew
+            if refusal.cause is not Cause.UNAUTHORISED or not renew:
+                raise
+        self._renew = None
+        self._headers |= bearer(renew())
+        return self._recorded(method, path, body, headers)
+
+    def _recorded(self, method: str, path: str, body: bytes | None, headers: Any) -> bytes:
         cause: Cause | None = Cause.UNAVAILABLE
         try:
             reply = super().call(method, path, body, headers)

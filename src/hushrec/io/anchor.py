@@ -11,9 +11,9 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from hushrec.data.files import replace_file
-from hushrec.errors import HushrecError
 from hushrec.formats import Format
 from hushrec.io.machine import MachineVault
+from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, Store, shelf
 
 _COUNT = shelf("anchor", int)
@@ -21,29 +21,24 @@ _WITNESS = Format("anchor", int)
 _IN_VAULT = "anchor"
 
 
-class LostRecordsError(HushrecError):
+class LostRecordsError(Refusal):
     """A key's records are missing, or older than the last that it used."""
 
 
 class AnchoredStore:
     """`store`, for as long as it is the newest copy of the records of `key`.
 
-    `key_file` is where the key lies, unless it lies in the store. Records from before there were
-    anchors are known by their shelf `earlier`. `remedy` ends the message of a refusal.
+    `key_file` is where the key lies, unless it lies in the store. `remedy` ends a refusal.
     """
 
-    def __init__(
-        self, store: Store, key: bytes, key_file: Path | None, *, earlier: str, remedy: str
-    ) -> None:
+    def __init__(self, store: Store, key: bytes, key_file: Path | None, *, remedy: str) -> None:
         self._store, self._vault = store, MachineVault(key)
         self._name = hashlib.sha256(key).hexdigest()[:16]
         self._marker = key_file and key_file.with_name(f"{key_file.name}.anchor")
         self._what, self._remedy = key_file or "this key", remedy
         with store.transaction() as records:
-            if _COUNT.get(records, self._name) is None:
-                beside, machine = self._witnessed()
-                if beside is None and (not machine or records.read(earlier)):
-                    _COUNT.put(records, machine or 0, self._name)
+            if _COUNT.get(records, self._name) is None and self._witnessed() == [None, None]:
+                _COUNT.put(records, 0, self._name)
             count = self._checked(records)
         self._witness(count)
 
@@ -66,8 +61,9 @@ class AnchoredStore:
         if count is None or any(count < (seen or 0) for seen in self._witnessed()):
             fault = "missing" if count is None else "an older copy"
             raise LostRecordsError(
+                Cause.UNAVAILABLE,
                 f"the records that belong to {self._what} are {fault}, and without them it could "
-                f"give away twice what it may give once; put the newest back, or {self._remedy}"
+                f"give away twice what it may give once; put the newest back, or {self._remedy}",
             )
         return count
 

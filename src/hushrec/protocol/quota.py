@@ -1,5 +1,7 @@
 """Counting the different items that a device has shown in each period of its quota."""
 
+import secrets
+
 import msgspec
 
 from hushrec.protocol.publishing import Grant
@@ -21,3 +23,9 @@ class Shown(msgspec.Struct):
         if grant.until not in dict(self.periods):
             self.periods = [*self.periods, (grant.until, set[str]())][-_KEPT_PERIODS:]
         return dict(self.periods)[grant.until]
+
+    def blank(self, items: set[str]) -> None:
+        self.periods = [
+            (until, {secrets.token_hex(8) if item in items else item for item in shown})
+            for until, shown in self.periods
+        ]

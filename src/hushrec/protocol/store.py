@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from threading import RLock
 from typing import Generic, Protocol
 
+from hushrec.errors import FormatError
 from hushrec.formats import Body, Format, Older
 
 
@@ -57,6 +58,29 @@ class Shelf(Generic[Body]):
 def shelf(name: str, body: type[Body], older: Older[Body] | None = None) -> Shelf[Body]:
     """Its format's version follows the `older` ones."""
     return Shelf(name, Format(f"stored-{name}", body, len(older or {}) + 1, older or {}))
+
+
+class _Expendable(Shelf[Body]):
+    def get(self, records: Records, key: str = "") -> Body | None:
+        with suppress(FormatError):
+            return super().get(records, key)
+        return None
+
+    def all(self, records: Records) -> dict[str, Body]:
+        with suppress(FormatError):
+            return super().all(records)
+        return {}
+
+    def put(self, records: Records, value: Body, key: str = "") -> None:
+        if key and not self.all(records):
+            # A damaged value under another key would go on hiding this one.
+            records.drop(self.name)
+        super().put(records, value, key)
+
+
+def expendable(name: str, body: type[Body], older: Older[Body] | None = None) -> Shelf[Body]:
+    """A shelf of a few values that can be fetched or made again. Damaged ones count as missing."""
+    return _Expendable(name, shelf(name, body, older).format)
 
 
 class MemoryStore:

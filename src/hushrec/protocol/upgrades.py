@@ -9,6 +9,9 @@ from hushrec.protocol.device.attendance import Account, Attendance
 from hushrec.protocol.ledger import Debit, Ledger, Moment, default_lifetime_epsilon
 from hushrec.protocol.quota import Shown
 
+DEVICE_SHELVES_V1 = "pending", "credential"
+"""A report of protocol 1 and its secret. No server takes it, and its debit stays."""
+
 _RESEARCH_RULES = "daily_queries", "query_key_bits", "private_scores"
 
 

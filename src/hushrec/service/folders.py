@@ -91,6 +91,7 @@ class RecommenderFolder:
 
 @dataclass(frozen=True, repr=False)
 class HelperFolder:
+    path: Path
     config: Config
     secret_key: bytes
     public: HelperPublic
@@ -101,6 +102,7 @@ class HelperFolder:
         if not (folder / RECOMMENDER).exists():
             raise InputError(f"{folder} is no helper's folder; make one with `hushrec init helper`")
         return cls(
+            folder,
             read_document(folder / CONFIG, Config),
             HELPER_SECRET.decode((folder / SECRET).read_bytes()),
             read_document(folder / PUBLIC, HelperPublic),

@@ -14,12 +14,12 @@ from hushrec.protocol.plan import WIRE, Plan, Round, catalogue_digest
 from hushrec.protocol.publishing import ROUND_STATE, Download, Notice, state_name
 from hushrec.protocol.refusals import Cause, Refusal, round_closed
 from hushrec.protocol.shelves import change_name
-from hushrec.protocol.store import Store, shelf
+from hushrec.protocol.store import Store, expendable
 from hushrec.protocol.sums.registry import sum_with_keys
 
 Result = TypeVar("Result")
 
-CATALOGUE = shelf("catalogue", bytes)
+CATALOGUE = expendable("catalogue", bytes)
 
 _TRIES = 3
 """The shelf may change between the notice and the request for it."""

@@ -18,8 +18,13 @@ from hushrec.protocol.messages import REPORT
 from hushrec.protocol.plan import Round, Track, read_plan
 from hushrec.protocol.publishing import Notice
 from hushrec.protocol.refusals import Refusal
-from hushrec.protocol.store import Records, Store, shelf
-from hushrec.protocol.upgrades import LedgerV1, attendance_from_v1, ledger_from_v1
+from hushrec.protocol.store import Records, Store, expendable, shelf
+from hushrec.protocol.upgrades import (
+    DEVICE_SHELVES_V1,
+    LedgerV1,
+    attendance_from_v1,
+    ledger_from_v1,
+)
 
 Result = TypeVar("Result")
 
@@ -75,9 +80,9 @@ def _books_from_v1(old: LedgerV1) -> Books:
 
 
 BOOKS = shelf("ledger", Books, {1: (LedgerV1, _books_from_v1)})
-KEPT = shelf("kept-reports", Kept)
-SENT = shelf("sent", list[Sent])
-_CREDENTIALS = shelf("credentials", tuple[bytes, Credential])
+KEPT = expendable("kept-reports", Kept)
+SENT = expendable("sent", list[Sent])
+_CREDENTIALS = expendable("credentials", tuple[bytes, Credential])
 
 
 def books(records: Records) -> Books:
@@ -97,6 +102,8 @@ class Person:
             own.attendance.observe(self._policy.budget, now)
             own.ledger.observe(self._policy.budget, now)
             BOOKS.put(records, own)
+            for name in DEVICE_SHELVES_V1:
+                records.drop(name)
 
     def unsent(self, notice: Notice) -> list[Kept]:
         lacking = {(read_plan(r.plan).digest, r.turn) for r in notice.rounds if not r.counted}

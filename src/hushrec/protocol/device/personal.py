@@ -15,7 +15,7 @@ from hushrec.protocol.deployment import Deployment
 from hushrec.protocol.publishing import MODEL, NOTICE, SHELF_CHANGE, Notice, NoticeV1
 from hushrec.protocol.quota import Shown
 from hushrec.protocol.refusals import Cause, Refusal
-from hushrec.protocol.store import Records, shelf
+from hushrec.protocol.store import Records, expendable
 from hushrec.protocol.upgrades import ShownV1, shown_from_v1
 
 
@@ -26,12 +26,12 @@ class Held(msgspec.Struct, frozen=True):
     id: bytes = b""
 
 
-_NOTICE = shelf("notice", bytes)
-_SEALED_MODEL = shelf("sealed-model", bytes)
-_HELD = shelf("model-version", Held, {1: (int, Held)})
-_SHELF = shelf("shelf", bytes)
-_SHELF_DIGEST = shelf("shelf-digest", bytes)
-_SHOWN = shelf("shown", Shown, {1: (ShownV1, shown_from_v1)})
+_NOTICE = expendable("notice", bytes)
+_SEALED_MODEL = expendable("sealed-model", bytes)
+_HELD = expendable("model-version", Held, {1: (int, Held)})
+_SHELF = expendable("shelf", bytes)
+_SHELF_DIGEST = expendable("shelf-digest", bytes)
+_SHOWN = expendable("shown", Shown, {1: (ShownV1, shown_from_v1)})
 
 
 class PersonalServer:
@@ -113,6 +113,12 @@ class PersonalServer:
     def notice(self, records: Records) -> Notice | None:
         signed = _NOTICE.get(records)
         return self.read_notice(signed) if signed else None
+
+    def forget(self, records: Records, items: set[str]) -> None:
+        """That these items were shown. They still count against the quota."""
+        if periods := _SHOWN.get(records):
+            periods.blank(items)
+            _SHOWN.put(records, periods)
 
     def quota_left(self, records: Records) -> int | None:
         """None means no limit."""

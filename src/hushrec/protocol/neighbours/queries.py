@@ -1,15 +1,17 @@
 """What the roles send each other in a neighbour query, and the limits on it."""
 
+import hashlib
 from typing import Annotated, Literal, Protocol
 
 import msgspec
 import numpy as np
 
 from hushrec.formats import Format
+from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.protocol.ledger import DAY, Moment
 from hushrec.protocol.plan import Count
 from hushrec.protocol.refusals import Cause, Refusal
-from hushrec.protocol.store import Records, Store, shelf
+from hushrec.protocol.store import Records, Store, expendable, shelf
 
 MAX_QUERY_BYTES = 2**26
 MAX_PEERS = 10_000
@@ -74,6 +76,8 @@ class Result(msgspec.Struct, frozen=True):
 
     model: int
     totals: np.ndarray
+    digest: bytes = b""
+    """Of that model, since a recommender restored elsewhere may use its number again."""
 
 
 QUERY = Format("query", Query)
@@ -83,7 +87,7 @@ PROGRESS = Format("query-progress", Progress)
 WEIGHTS = Format("query-weights", list[bytes])
 SCORES = Format("query-scores", Scores)
 
-RESULT = shelf("query-result", Result)
+RESULT = expendable("query-result", Result)
 UNSENT = shelf("query-unsent", bytes)
 ASKING = "query-asking"
 _TIMES = shelf(
@@ -142,6 +146,11 @@ def forget_queries(records: Records) -> None:
     """Erase a device's own query, its result, and the answers that it has yet to send."""
     for name in ASKING, RESULT.name, UNSENT.name:
         records.drop(name)
+
+
+def digest_of(model: PublicPart) -> bytes:
+    arrays = model.parameters
+    return hashlib.sha256(arrays["counts"].tobytes() + arrays["means"].tobytes()).digest()
 
 
 def stale_model() -> Refusal:

@@ -29,7 +29,7 @@ from hushrec.protocol.neighbours.queries import (
 from hushrec.protocol.neighbours.rules import query_rules
 from hushrec.protocol.neighbours.user_based import UserBased
 from hushrec.protocol.refusals import Cause, Refusal
-from hushrec.protocol.store import Store, shelf
+from hushrec.protocol.store import Store, expendable, shelf
 
 
 class _Asking(msgspec.Struct):
@@ -46,7 +46,7 @@ class _Joined(msgspec.Struct):
     voted: bool = False
 
 
-_ASKING = shelf(queries.ASKING, _Asking)
+_ASKING = expendable(queries.ASKING, _Asking)
 _JOINED = shelf("queries-joined", _Joined)
 
 
@@ -185,8 +185,9 @@ class Querying:
     def _keep(self, totals: Floats) -> None:
         if np.isinf(totals).any():
             raise FormatError("the query's totals are out of range; ask again")
+        result = Result(self._version, totals, queries.digest_of(self._public_part))
         with self._store.transaction() as records:
-            queries.RESULT.put(records, Result(self._version, totals))
+            queries.RESULT.put(records, result)
 
     def _settle(self, asking: _Asking, then: _Asking | None) -> None:
         """Update or end the query, unless another process has replaced it."""

@@ -10,7 +10,7 @@ from hushrec.protocol.recommender.records import (
     spending,
 )
 from hushrec.protocol.recommender.training import Training
-from hushrec.protocol.recommender.trainings import OPENINGS, Trainings
+from hushrec.protocol.recommender.trainings import OPENINGS, UNPURGED, Trainings
 from hushrec.protocol.refusals import Cause, Refusal
 
 _SHELVES_OF_PROTOCOL_1 = "totals", "tags", "openings"
@@ -32,7 +32,8 @@ def upgrade(trainings: Trainings, now: float) -> None:
         if old.running:
             old.end(now, failure="the servers were upgraded; start it again")
             trainings.save_between_rounds(records, old, {})
-    trainings.store.purge()
+        UNPURGED.put(records, True)
+    trainings.tidy()
 
 
 def follow_clock(trainings: Trainings, budget: Budget, now: float) -> None:

@@ -34,7 +34,7 @@ NOTHING_LEARNED = "its sums held no more than noise, so the model before it stay
 
 _ENDED = shelf("ended-plans", tuple[Track, bytes])
 """Plans whose keys are not yet known to be erased."""
-_UNPURGED = shelf("unpurged", bool)
+UNPURGED = shelf("unpurged", bool)
 _WITNESS = Format("finished-turns", tuple[bytes, list[Turn]])
 
 
@@ -128,14 +128,15 @@ class Trainings:
         intake.clear_tickets(records, track)
         for name in TOTALS, OPENINGS:
             records.drop(locked_name(name, track))
-        _UNPURGED.put(records, True)
+        UNPURGED.put(records, True)
         STATE.put(records, as_arrays(state), track)
         if training.phase == "finished" and not plan.learner.learned(plan.figures, state):
             training.phase, training.trouble = "failed", NOTHING_LEARNED
         TRAINING.put(records, training, track)
         if training.running:
             return
-        _ENDED.put(records, (track, plan.key), plan.key.hex())
+        if plan.key:
+            _ENDED.put(records, (track, plan.key), plan.key.hex())
         spent, now = spending(records), training.since
         spent.charge(np.zeros(1, int), np.array([training.cost]), Moment(now, now))
         SPENDING.put(records, spent)
@@ -146,12 +147,12 @@ class Trainings:
     def tidy(self) -> None:
         """Purge what rounds have left, and have ended plans' keys erased. Failures are retried."""
         with self.store.snapshot() as records:
-            ended, unpurged = _ENDED.all(records), _UNPURGED.get(records)
+            ended, unpurged = _ENDED.all(records), UNPURGED.get(records)
         with suppress(Refusal):
             if unpurged:
                 self.store.purge()
                 with self.store.transaction() as records:
-                    records.drop(_UNPURGED.name)
+                    records.drop(UNPURGED.name)
         for name, (track, public) in ended.items():
             if self._shared.get(track, (b"",))[0] == public:
                 del self._shared[track]

@@ -6,19 +6,22 @@ from fastapi import APIRouter, Path, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from hushrec.cores import THREADS, Workers
+from hushrec.io.anchor import AnchoredStore
+from hushrec.io.machine import MachineVault
 from hushrec.protocol.helper import Helper
 from hushrec.protocol.messages import CHECK, PLAN_KEY, RELEASE, VERDICTS
 from hushrec.protocol.plan import Track
-from hushrec.protocol.store import Store, Vault
-from hushrec.service.folders import HelperFolder
+from hushrec.protocol.store import Store
+from hushrec.service.folders import SECRET, HelperFolder
 from hushrec.service.web import BINARY_BODY, Binary, Service, log, only, read_body
 
 PublicKey = Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")]
 
 
-def helper_app(
-    folder: HelperFolder, store: Store, vault: Vault, workers: Workers = THREADS
-) -> Service:
+def helper_app(folder: HelperFolder, store: Store, workers: Workers = THREADS) -> Service:
+    remedy = f"run `hushrec restore {folder.path}`, which abandons the running training"
+    store = AnchoredStore(store, folder.secret_key, folder.path / SECRET, remedy=remedy)
+    vault = MachineVault(folder.secret_key)
     secure_sum = folder.public.sum.secure_sum()
     helper = Helper(store, secure_sum, folder.secret_key, folder.public.min_cohort, workers, vault)
     helper.forget_old_answers()
