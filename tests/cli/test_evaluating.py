@@ -8,6 +8,7 @@ from support import FIXTURES, planted_ratings, write_csv
 
 import hushrec
 from hushrec.cli.options import ModelName, SumName
+from hushrec.data.generated import shop_events
 from hushrec.models.registry import LEARNERS
 from hushrec.protocol.neighbours.rules import with_quotients
 from hushrec.protocol.sums.registry import SUMS
@@ -100,3 +101,30 @@ def test_help_and_devices_import_only_what_they_need():
 
 def test_every_public_name_resolves():
     assert [getattr(hushrec, name).__name__ for name in dir(hushrec)] == dir(hushrec)
+
+
+def test_a_random_split_of_timed_rows_also_gives_the_figure_by_time(cli, tmp_path):
+    events, file = shop_events(300, 60), tmp_path / "shop.csv"
+    rows = zip(events.people, events.items, events.times, strict=True)
+    file.write_text("user,item,time\n" + "".join(f"{u},{i},{t}\n" for u, i, t in rows))
+    command = "evaluate", file, "--exact", "--seed", 0, "--rounds", 3
+    random, timed = (
+        json.loads(cli(*command, *by, "--json").out) for by in ([], ["--split", "time"])
+    )
+    assert random["ndcg10_by_time"] == pytest.approx(timed["ndcg10"], abs=1e-3)
+    assert (timed["split"], timed["ndcg10_by_time"]) == ("time", None)
+    assert "Split by time: nDCG@10" in cli(*command).out
+    assert "needs times" in cli("evaluate", CLEAN, "--split", "last", status=2).err
+
+
+def test_inspect_takes_the_options_that_its_messages_name(cli, tmp_path):
+    coded = FIXTURES / "exports" / "unrated-code.csv"
+    assert "--unrated -1" in cli("inspect", coded, status=2).err
+    assert (
+        "Of 10 lines, 5 used, 0 merged and 5 skipped" in cli("inspect", coded, "--unrated", -1).out
+    )
+    (tmp_path / "log").write_text("user,item,event\nu,a,view\nu,a,buy\n")
+    (tmp_path / "items").write_text("id,tags\na,x\nb,y\n")
+    options = "--event", "buy=4", "--items", tmp_path / "items", "--json"
+    facts = json.loads(cli("inspect", tmp_path / "log", *options).out)
+    assert (facts["mean"], facts["items"]) == (5, 2)

@@ -27,6 +27,7 @@ def test_the_sample_with_unusual_names():
         "brand_id,Variant SKU,name,brand,category\n1,m1,Mug,cup,gift\n2,m2,Hat,,\n",
         "Kürzel,Bezeichnung,genres\nm1,Mug,\"['cup', 'gift']\"\nm2,Hat,[]\n",
         '[{"sku":"m1","name":"Mug","tags":["cup","gift"]},{"sku":"m2","name":"Hat","tags":[]}]',
+        "album_id,id,name,genre\n7,m1,Mug,cup|gift\n7,m2,Hat,\n",
         "id,title,tag\nm1,Mug,cup\nm2,Hat,\nm1,Mug,gift\n",
     ],
 )

@@ -75,3 +75,19 @@ def test_without_a_catalogue_ids_are_kept_and_titles_with_years_must_wait():
 def test_ratings_on_another_scale_are_converted():
     export = read_export(EXPORTS / "own-imdb.csv", None, scale=Scale(1, 4), file_scale=TEN)
     assert export.ratings == pytest.approx({"tt0000001": 10 / 3, "tt0000002": 2})
+
+
+def test_ids_are_not_taken_for_titles_unless_none_is_an_id(saved):
+    catalogue = Catalogue([1, 300, 301], {"1": "300", "301": "Emma"})
+    assert read_export(saved("300,4\n301,2\n"), catalogue, scale=STARS).ratings == {
+        "300": 4,
+        "301": 2,
+    }
+    assert read_export(saved("emma,4\nKim,2\n"), catalogue, scale=STARS).ratings == {"301": 4}
+
+
+def test_the_column_with_the_catalogues_ids_is_found(saved):
+    path = saved('Book Id,Title,ISBN13,My Rating\n1,Up,="9780000000002",5\n')
+    assert read_export(path, Catalogue(["9780000000002"]), scale=STARS).ratings == {
+        "9780000000002": 5
+    }

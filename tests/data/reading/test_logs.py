@@ -181,7 +181,7 @@ LOG = """event_time,event_type,product_id,price,user_id
 
 def test_events_are_weighed_and_never_alike_in_silence(saved):
     path = saved(LOG)
-    assert "count alike unless" in " ".join(read_ratings(path).notes)
+    assert "count alike; set it with --event" in " ".join(read_ratings(path).notes)
     weights = {"purchase": 5, "cart": 2, "skip": 0}
     assert read(path, events=weights) == {"u1": {"a": 6}, "u2": {"b": 2}}
     times = read_ratings(path, events=weights).profiles.times
@@ -206,6 +206,7 @@ def test_events_stay_apart_in_the_order_of_time(saved):
     [
         "1711377000",
         "1711377000000",
+        "45376.604166667",
         "1711377000.0",
         "2024-03-25T14:30:00Z",
         "2024-03-25 15:30:00+01:00",

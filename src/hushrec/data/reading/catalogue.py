@@ -10,18 +10,21 @@ from numpy.typing import NDArray
 from hushrec.data.catalogue import LONGEST_ID, Catalogue, Ids
 from hushrec.data.profiles import Positions
 from hushrec.data.reading.columns import (
+    all_named,
     chosen_columns,
     data_columns,
     ending_in,
     is_date,
     is_numeric,
     named,
+    sampled,
 )
 from hushrec.data.reading.ids import read_ids
 from hushrec.data.reading.names import (
     ADDED,
     ITEM_ID,
     LISTS,
+    MAKER,
     TAGS,
     TITLE,
     VECTOR,
@@ -88,7 +91,11 @@ def _columns(
             found[role] = at
 
     first = [at for at in data_columns(table, taken)[:1] if is_id_of_a_party(table.name(at))]
-    find("item", [named(table, likely + _ID, taken), *first, named(table, ITEM_ID, taken)])
+    # In "id, artist_id, title" the column without repeats holds the items.
+    ids = sorted(
+        all_named(table, _ID, taken), key=lambda at: sampled(table[at]).is_duplicated().any()
+    )
+    find("item", [named(table, likely, taken), *ids, *first, named(table, ITEM_ID, taken)])
     find("item", [ending_in(table, ITEM_ID, taken)])
     find("item", (at for at in data_columns(table, taken) if is_id_of_a_party(table.name(at))))
     find(
@@ -109,7 +116,14 @@ def _columns(
         "title",
         [named(table, TITLE, [*taken, *tagging]), ending_in(table, TITLE, [*taken, *tagging])],
     )
-    find("title", (at for at in spare if _holds_words(table[at])))
+    # In "id, artist" the artists are the items.
+    lone = [
+        at
+        for at in tagging
+        if plain(table.name(at)) in MAKER and sampled(table[at]).is_unique().all()
+    ]
+    texts = [*all_named(table, ITEM_ID, [*taken, *tagging]), *spare, *lone]
+    find("title", (at for at in texts if _holds_words(table[at])))
     return {role: at for role, at in found.items() if at is not None}, tagging
 
 
@@ -149,7 +163,12 @@ def _tags(table: Table, columns: list[int], items: Positions, count: int) -> Tag
         ~pl.col("tag").is_in(_NO_TAG)
     )
     names, codes = distinct(pairs["tag"])
-    return Tags.from_entries(pairs["item"].to_numpy(), codes, names.str.normalize("NFC"), count)
+    return Tags.from_entries(
+        pairs["item"].to_numpy(),
+        codes,
+        names.str.normalize("NFC").str.replace_all("\xa0", " "),
+        count,
+    )
 
 
 def _lists(table: Table, column: int) -> pl.Series:

@@ -21,13 +21,13 @@ class _Work(NamedTuple):
     """What an export says of one item."""
 
     id: str
-    title: str
+    title: str | None
     year: str | None
     maker: str | None
 
     def described(self) -> str:
-        detail = self.year or self.maker
-        return f"{self.title} ({detail})" if detail else self.title
+        name, detail = self.title or self.id, self.year or self.maker
+        return f"{name} ({detail})" if detail else name
 
 
 def matched_items(
@@ -50,30 +50,39 @@ def matched_items(
                 "it names items by title and year, and there is no catalogue yet to find them "
                 f"in; sync first, or if titles are the ids, say so with {option('item_column')}"
             )
-        found = _apart({work: work.id for work in works}) if titled else {}
-        items = [found.get(work, work.described() if titled else work.id) for work in rows]
+        alone = _apart({work: work.id for work in works})
+        items = [work.described() if titled and work not in alone else work.id for work in rows]
         advice = " If those are not the items' ids, sync and import again." * titled
         note = f"There is no catalogue yet, so items are kept as in {table.label(columns.item)}."
         return pl.Series(items), note + advice
 
-    by_id = {work: work.id for work in works if work.id in catalogue}
-    by_title = _by_title(works, catalogue)
-    # Another service numbers its items too, and its numbers mean nothing here.
-    agreeing = [by_title[work] == item for work, item in by_id.items() if work in by_title]
-    foreign = 2 * sum(agreeing) < len(agreeing) or bool(by_title and not by_id)
-    if titled:
-        found = _apart(by_id | by_title, catalogue)
-    else:
-        found = by_title if foreign else by_title | by_id
-    keeping = not (titled or foreign) or (titled and any(found.get(w) == w.id for w in by_id))
+    found, keeping = _found(works, catalogue, titled)
     kept = {work: work.id for work in works if keeping and work.id not in catalogue} | found
-
     matched = sum(work in found for work in rows)
     note = f"Matched {matched:,} of {counted(len(rows), 'row')} to the catalogue."
     if missing := [shown(work.described()) for work in works if work not in found]:
         fate = "kept in case they are added" if keeping else "left out"
         note += f" Not found, and {fate}: {', '.join(missing[:5])}{', ...' * (len(missing) > 5)}."
     return pl.Series([kept.get(work) for work in rows], dtype=pl.String), note
+
+
+def _found(works: list[_Work], catalogue: Catalogue, titled: bool) -> tuple[dict[_Work, str], bool]:
+    """The items of the works that have one, and whether the export has the catalogue's ids."""
+    by_id = {work: work.id for work in works if work.id in catalogue}
+    if not by_id and not any(work.title or work.id.isdecimal() for work in works):
+        # Words in a column of any name may be titles.
+        by_title = _by_title([work._replace(title=work.id) for work in works], catalogue)
+        return {w._replace(title=None): item for w, item in by_title.items()}, not by_title
+    by_title = _by_title([work for work in works if work.title], catalogue)
+    if titled:
+        found = _apart(by_id | by_title, catalogue)
+        return found, any(found.get(work) == item for work, item in by_id.items())
+    # Another service numbers its items too, and its numbers mean nothing here.
+    numbered = [work for work in by_id if work.id.isdecimal() and work in by_title]
+    agreeing = sum(by_title[work] == work.id for work in numbered)
+    if 2 * agreeing < len(numbered) or (by_title and not by_id):
+        return by_title, False
+    return by_title | by_id, True
 
 
 def _id_column(table: Table, columns: Columns, catalogue: Catalogue) -> int:
@@ -102,7 +111,7 @@ def _works(table: Table, columns: Columns, titled: bool) -> list[_Work]:
 
     listed, positions = read_ids(table, columns.item, "item")
     ids = listed.gather(positions)
-    titles = ids if titled else texts(names.TITLE).fill_null(ids)
+    titles = ids if titled else texts(names.TITLE)
     years = texts(names.YEAR).str.extract(r"^(\d{4})")
     return list(map(_Work, ids, titles, years, texts(names.MAKER)))
 
@@ -128,6 +137,8 @@ def _confirms(catalogue: Catalogue, item: str, work: _Work) -> bool:
 
 def _by_title(works: list[_Work], catalogue: Catalogue) -> dict[_Work, str]:
     """The one item that has each work's title and, if both have one, about its year."""
+    if not works:
+        return {}
     made = [f"{work.maker} {work.title}" if work.maker else None for work in works]
     by = [f"{work.title} {work.maker}" if work.maker else None for work in works]
     spellings = ([work.title for work in works], made, by)
@@ -158,13 +169,8 @@ def _keys(titles: pl.Series) -> pl.DataFrame:
     rows = titles.to_frame("title").with_row_index("at")
     rows = rows.with_columns(title.str.replace(_YEAR, ""), year=title.str.extract(_YEAR))
     asides = rows.filter(title.str.contains(_ASIDE))
-    parts = [
-        rows,
-        *(
-            asides.with_columns(t)
-            for t in (title.str.replace(_ASIDE, ""), title.str.extract(_ASIDE))
-        ),
-    ]
+    halves = (title.str.replace(_ASIDE, ""), title.str.extract(_ASIDE))
+    parts = [rows, *map(asides.with_columns, halves)]
     key = (
         title.str.normalize("NFKD")
         .str.to_lowercase()

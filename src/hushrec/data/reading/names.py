@@ -65,7 +65,10 @@ _RECORDS = frozenset(
 _TYPE = r":(token|float|int|integer|long|double|str|string|text|date|datetime|bool)(_seq|\d+)?$"
 _BRIEF = frozenset("ms msec millis milliseconds s sec secs seconds".split())
 _LONG = frozenset("min mins minutes hr hrs hours".split())
-_SPENT = re.compile(r"duration|dwell|(play|watch|listen|view|read)(ing)?time|time(spent|\w+ed)")
+_SPENT = re.compile(
+    r"duration|dwell|(play|watch|listen|view|read)(ing)?time|time(spent|played|watched|listened)"
+)
+_USE = re.compile(r"(?<!re)view|play|listen|click|purchase|order|visit|watch|stream")
 
 
 def plain(name: str) -> str:
@@ -103,11 +106,17 @@ def is_count(name: str) -> bool:
     return plain(name) in COUNT or has_word(name, [*QUANTITY, "count", "cnt", "plays", "listens"])
 
 
+def is_count_of_uses(name: str) -> bool:
+    """Such as "order_qty" or "click_count", but not "helpful_count"."""
+    return has_word(name, QUANTITY) or (is_count(name) and bool(_USE.search(plain(name))))
+
+
 def is_duration(name: str) -> bool:
     """Time spent on an item, as opposed to the item's own length."""
-    if has_word(name, ["runtime", "length", "timestamp"]):
+    if has_word(name, ["runtime", "length", "timestamp"]) or NOT_A_VALUE.fullmatch(plain(name)):
         return False
-    return has_word(name, _LONG | _BRIEF - {"s"}) or bool(_SPENT.search(plain(name)))
+    spent = any(_SPENT.match(each) for each in (plain(name), *endings(name)))
+    return spent or has_word(name, _LONG | _BRIEF - {"s"})
 
 
 def is_brief(name: str) -> bool | None:

@@ -19,7 +19,7 @@ from hushrec.data.reading.columns import (
 from hushrec.data.reading.names import plain
 from hushrec.data.reading.options import RowOptions
 from hushrec.data.reading.table import Table, option
-from hushrec.data.reading.times import is_clock, looks_like_time
+from hushrec.data.reading.times import holds_serial_dates, is_clock, looks_like_time
 from hushrec.data.reading.weights import holds_events
 from hushrec.data.scale import Kind
 from hushrec.errors import InputError
@@ -116,6 +116,7 @@ def _time_by_name(table: Table, found: Found) -> int | None:
     for at in data_columns(table, found.values()):
         name = table.name(at)
         timely = names.has_word(name, [*names.TIME, "at", "epoch"]) and looks_like_time(table[at])
+        timely |= holds_serial_dates(table, at)
         if (timely or is_date(table[at])) and not _is_other_date(table, at):
             return at
     return None
@@ -130,9 +131,12 @@ def _value_by_name(table: Table, found: Found, kind: Kind | None, weighed: bool)
     if kind == "ratings":
         return next(iter(usual), None)
     spare = [at for at in data_columns(table, found.values()) if at not in usual]
-    counts = [at for at in spare if names.is_count(table.name(at)) and is_numeric(table[at])]
+    counts = [
+        at for at in spare if names.is_count_of_uses(table.name(at)) and is_numeric(table[at])
+    ]
     spent = [at for at in spare if names.is_duration(table.name(at))]
     spent = [at for at in spent if is_numeric(table[at]) or is_clock(table[at])]
+    spent = [at for at in spent if not looks_like_time(table[at])]
     candidates = [*usual, *(counts if len(counts) == 1 else ()), *spent]
     # A column that is the same everywhere says nothing, so it gives way to any other.
     return next(
@@ -160,15 +164,12 @@ def _ids_by_place(table: Table, found: Found, wanted: list[str]) -> None:
     if wanted[0] == "user" and plain(table.name(places[0])) in names.ITEM_ID + names.ITEM_TITLE:
         raise _unclear(table, "user", ". One person's own export is for `hushrec device import`")
     ids, others = dict(zip(wanted, places, strict=False)), places[len(wanted) :]
-    dated = "time" in found or len(places) < len(spare)
+    for role in (role for role, at in ids.items() if plain(table.name(at)) in names.YEAR):
+        raise _unclear(table, role)
     rest = others["value" not in found :]
-    timed = any(
-        looks_like_time(table[at])
-        for at in [at for at in spare if at in rest or at not in places][:1]
-    )
-    for role, at in ids.items() if others and not (timed or dated) else ():
-        if _may_be_epochs(table, at, others, alone=len(ids) == 1):
-            raise _unclear(table, role, f". The numbers in {table.label(at)} look like times")
+    timed = any(looks_like_time(table[at]) for at in [*rest[:1], *set(spare) - set(places)])
+    if others and not (timed or "time" in found):
+        _refuse_epochs(table, ids, others)
     if rest and not timed:
         if not table.header and sampled(table[rest[0]]).is_in(["0", "5"]).all():
             raise _unclear(table, wanted[0], ". If 4,5 is one number, it needs quotes or a point")
@@ -178,16 +179,17 @@ def _ids_by_place(table: Table, found: Found, wanted: list[str]) -> None:
     found |= ids
 
 
-def _may_be_epochs(table: Table, column: int, others: list[int], *, alone: bool) -> bool:
-    """Ids may have ten digits too, but they recur, or in a person's own export precede stars."""
-    cells = table[column].head(100_000)
-    if not (lies_within(cells, 8e8, 2.2e9) or lies_within(cells, 8e11, 2.2e12)):
-        return False
-    if len(others) > 1:  # which leaves a column over, unless this one is the time
-        return True
-    return (
-        not lies_within(table[others[0]], 0, 100) if alone else cells.n_unique() > 0.8 * len(cells)
-    )
+def _refuse_epochs(table: Table, ids: dict[str, int], others: list[int]) -> None:
+    """Ids may have ten digits too. But they recur, or in a person's own export precede stars."""
+    for role, at in ids.items():
+        cells = table[at].head(100_000)
+        if not (lies_within(cells, 8e8, 2.2e9) or lies_within(cells, 8e11, 2.2e12)):
+            continue
+        recurring = cells.n_unique() <= 0.8 * len(cells)
+        if len(others) > 1 or not (
+            recurring if len(ids) > 1 else lies_within(table[others[0]], 0, 100)
+        ):
+            raise _unclear(table, role, f". The numbers in {table.label(at)} look like times")
 
 
 def _rest_by_place(table: Table, found: Found, kind: Kind | None, told: bool) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from hushrec.data.events import Numbers
-from hushrec.data.reading.names import plain
+from hushrec.data.reading.names import has_word, plain
 from hushrec.data.reading.table import Table, counted, option, shown
 
 DATE_ORDER = "--day-first or --month-first (day_first=)"
@@ -27,6 +27,7 @@ _ISO = [
 _WEEKDAY = r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 # As epoch seconds this is 1979; as a play count it is out of anyone's reach.
 _EARLIEST = 3e8
+_SERIAL_1970 = 25569
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,9 @@ class Timing:
 def read_times(table: Table, column: int | None, day_first: bool | None) -> Timing:
     if column is None or table[column].null_count() == len(table):
         return Timing(pl.Series(), [])
+    if holds_serial_dates(table, column):
+        days = table[column].cast(pl.Float64, strict=False).to_numpy()
+        return Timing(table[column], [np.round((days - _SERIAL_1970) * 86400)])
     cells = _with_clock(table, column)
     return Timing(cells, [times.to_numpy() for times in _readings(cells, day_first)])
 
@@ -84,6 +88,17 @@ def required_times(table: Table, column: int | None, day_first: bool | None) -> 
         row = int(np.isnan(timing.readings[0]).argmax())
         raise table.error("the time is missing or unreadable; write it like 2024-03-25 14:30", row)
     return timing.readings[0]
+
+
+def holds_serial_dates(table: Table, column: int) -> bool:
+    """Whether a column of dates has a spreadsheet's numbers for them, such as 45376.6."""
+    cells = table[column].head(1000).drop_nulls()
+    if not has_word(table.name(column), ["date", "added"]) or not (
+        cells.dtype == pl.String or cells.dtype.is_numeric()
+    ):
+        return False
+    days = cells.cast(pl.Float64, strict=False)
+    return days.is_between(_SERIAL_1970, 3 * _SERIAL_1970).fill_null(False).mean() == 1
 
 
 def _with_clock(table: Table, column: int) -> pl.Series:

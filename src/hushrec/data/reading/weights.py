@@ -17,8 +17,11 @@ MOST_TYPES = 1000
 
 _PURCHASE = "purchase|buy|bought|order|sale|sold|transaction|checkout|paid"
 _RETURN = "return|refund|cancel"
-_OTHER = "view|pv|click|cart|basket|fav|wish|like|play|skip|listen|watch|share|open|impression"
-_EVENT = rf"(?i)^\w*[ _-]?({_PURCHASE}|{_RETURN}|{_OTHER})(s|l?ed|d|list|orite|ourite|_\w+)?$"
+_DISLIKE = "skip|dislike|unlike|remove|hide|dismiss"
+_OTHER = "view|pv|click|cart|basket|fav|wish|like|play|listen|watch|share|open|impression"
+_EVENT = (
+    rf"(?i)^\w*[ _-]?({_PURCHASE}|{_RETURN}|{_DISLIKE}|{_OTHER})(s|l?ed|d|list|orite|ourite|_\w+)?$"
+)
 
 
 def holds_events(texts: pl.Series) -> bool:
@@ -51,13 +54,14 @@ def event_weights(
         asked.get(name, 1) for name in {*types, *asked} - returns if re.search(_PURCHASE, name)
     ]
     undone = 0 if "status" in plain(table.name(column)) else -max(bought, default=1)
-    weights = {name: asked.get(name, undone if name in returns else 1) for name in types}
+    usual = {name: 0.0 if re.search(_DISLIKE, name) else 1.0 for name in types}
+    weights = {name: asked.get(name, undone if name in returns else usual[name]) for name in types}
     rows = dict.fromkeys(sorted(weights), 0)
     for name, count in zip(types, np.bincount(codes).tolist(), strict=True):
         rows[name] += count
     each = [f"{shown(name)} {weights[name]:g} ({counted(rows[name], 'row')})" for name in rows]
     note = f"The weight of each event: {', '.join(each[:12])}{', ...' * (len(each) > 12)}."
-    if sum(weights[name] > 0 for name in weights.keys() - asked.keys()) > (not asked):
-        note += f" Events count alike unless you weigh them with {EVENT_OPTION}."
+    if len(weights) > 1 and weights.keys() - asked.keys():
+        note += f" Those with the same weight count alike; set it with {EVENT_OPTION}."
     unused = [f"No row has the event {shown(name)}." for name in sorted(asked.keys() - weights)]
     return np.array([weights[name] for name in types], np.float64)[codes], [note, *unused]
