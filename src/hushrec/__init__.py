@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from hushrec.data.catalogue import Catalogue as Catalogue
     from hushrec.data.ratings import Ratings as Ratings
     from hushrec.data.reading import read_catalogue as read_catalogue
+    from hushrec.data.reading import read_events as read_events
     from hushrec.data.reading import read_ratings as read_ratings
     from hushrec.data.reading import read_split as read_split
     from hushrec.data.scale import Scale as Scale
@@ -64,6 +65,7 @@ _HOMES = {
     "evaluate": "evaluation.metrics",
     "load": "models.loading",
     "read_catalogue": "data.reading",
+    "read_events": "data.reading",
     "read_ratings": "data.reading",
     "read_split": "data.reading",
     "simulate": "evaluation.simulation.run",
