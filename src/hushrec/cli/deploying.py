@@ -141,6 +141,9 @@ def init_deployment(
         Literal["proved", "masks"] | None, Option(help="Both fit one key. By default the helper's.")
     ] = None,
     days: Annotated[float, Option(min=1e-5, help="The budget's period.")] = 30,
+    report_kb: Annotated[
+        int, Option(metavar="N", help="The largest report in KiB that devices send with noise.")
+    ] = 512,
     model: Annotated[
         list[str] | None, Option(help="A model to allow.  [default: factors, ranking]")
     ] = None,
@@ -180,6 +183,7 @@ def init_deployment(
         models=tuple(model or (Policy().models if scale else ["ranking"])),
         budget=budget,
         min_cohort=helper_public.min_cohort,
+        report_kb=report_kb,
         allow_exact=allow_exact,
         research=rules if allow_exact else {},
     )

@@ -62,6 +62,9 @@ def train(
     ] = None,
     exact: Exact = False,
     joins: Joins = None,
+    report_kb: Annotated[
+        int | None, Option(metavar="N", help="The largest report. By default the deployment's.")
+    ] = None,
     devices: Annotated[int | None, Option(help="How many you now expect.")] = None,
     quorum: Annotated[int | None, Option(help="Reports at which a round closes.")] = None,
     deadline: Annotated[
@@ -97,6 +100,7 @@ def train(
             quorum=quorum,
             deadline=_seconds(deadline),
             seed=seed,
+            report_kb=report_kb,
         )
         _show_quote(operator.quote(request), operator.deployment.policy.budget)
         if dry_run:
@@ -126,7 +130,7 @@ def _show_quote(quote: "Quote", budget: "Budget") -> None:
         "rounds": f"{quote.joins} of {quote.rounds}",
         "privacy": privacy,
         "upload": size(quote.upload_bytes),
-        "download": f"about {size(quote.download_bytes)}, and then the model",
+        "download": f"about {size(quote.download_bytes)}, with the shelf and the model",
         "cryptography": f"about {duration(quote.device_seconds)} of this server's CPU",
     }
     print_table(costs.items(), text_columns=2)

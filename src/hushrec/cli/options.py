@@ -46,6 +46,12 @@ Seed = Annotated[
     Option(min=0, help="Fixes splits, dropouts and initial factors; never keys or noise."),
 ]
 Exact = Annotated[bool, Option("--exact", help="No noise: the sums can then reveal ratings.")]
+ReportKb = Annotated[
+    int | None,
+    Option(
+        metavar="N", help="The largest report in KiB, proof included.  [default: 512 with noise]"
+    ),
+]
 Joins = Annotated[
     int | None, Option(metavar="M", help="Each device joins at most M rounds, paying 1/M for each.")
 ]
@@ -230,6 +236,7 @@ class Simulating:
     exact: Exact = False
     dropout: Annotated[float, Option(metavar="P", help="Chance to miss each round.")] = 0.0
     joins: Joins = None
+    report_kb: ReportKb = None
     cheaters: Annotated[
         int, Option(metavar="N", min=0, help="Add devices that send vectors far over the bound.")
     ] = 0

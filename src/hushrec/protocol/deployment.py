@@ -8,6 +8,7 @@ from hushrec.data.scale import Scale
 from hushrec.errors import InputError
 from hushrec.protocol.ledger import Budget
 from hushrec.protocol.plan import DEFAULT_MIN_COHORT
+from hushrec.protocol.report_size import DEFAULT_REPORT_KB, check_report_kb
 from hushrec.protocol.sums.base import SecureSum
 from hushrec.protocol.sums.registry import sum_with_keys
 
@@ -48,9 +49,14 @@ class Policy(Section, frozen=True, kw_only=True):
     models: tuple[str, ...] = ("factors", "ranking")
     budget: Budget = Budget()
     min_cohort: int = DEFAULT_MIN_COHORT
+    report_kb: int = DEFAULT_REPORT_KB
+    """The largest report with noise, in KiB."""
     allow_exact: bool = False
     research: dict[str, int | bool] = {}
     """Rules of the research protocols, which read them for themselves."""
+
+    def __post_init__(self) -> None:
+        check_report_kb(self.report_kb)
 
 
 class Deployment(Section, frozen=True, kw_only=True):

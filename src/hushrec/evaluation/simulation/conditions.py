@@ -18,6 +18,7 @@ from hushrec.protocol.ledger import Budget
 from hushrec.protocol.plan import DEFAULT_MIN_COHORT, MAX_STEPS
 from hushrec.protocol.recommender.planning import Order
 from hushrec.protocol.recommender.training import Pace
+from hushrec.protocol.report_size import DEFAULT_REPORT_KB, LARGEST_REPORT_KB, check_report_kb
 from hushrec.protocol.sums.base import Sharing
 from hushrec.protocol.sums.registry import sum_named
 
@@ -36,6 +37,7 @@ class Keywords(TypedDict, total=False):
     exact: bool
     dropout: float
     joins: int | None
+    report_kb: int | None
     cheaters: int
     seed: int | None
     key_bits: int
@@ -55,6 +57,7 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
     exact: bool = False
     dropout: float = 0.0
     joins: int | None = None
+    report_kb: int | None = None
     cheaters: int = 0
     seed: int | None = None
     key_bits: int = 3072
@@ -69,6 +72,7 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
             raise InputError("exact sums have no epsilon; give one or the other")
         check_setting("dropout", self.dropout, 0.0, 0.999)
         check_setting("joins", self.joins, 1, MAX_STEPS)
+        check_report_kb(self.report_kb)
         check_setting("cheaters", self.cheaters, 0, 100_000)
         check_setting("seed", self.seed, 0, 2**63 - 1)
         if self.sharing.groups > 1 and not sum_named(self.sum_name).shared:
@@ -102,6 +106,7 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
             pace=Pace(devices + self.cheaters + 1, _NEVER),
             warm=warm,
             seed=self.seed,
+            report_kb=self.report_kb,
         )
 
     def policy(self, order: Order, scale: Scale | None) -> Policy:
@@ -113,6 +118,7 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
             min_cohort=min(order.min_cohort, FEWEST_IN_A_QUERY)
             if exact and not sum_named(self.sum_name).shared
             else order.min_cohort,
+            report_kb=self.report_kb or (DEFAULT_REPORT_KB if self.http else LARGEST_REPORT_KB),
             allow_exact=exact,
             research={"query_key_bits": self.key_bits} if exact else {},
         )

@@ -26,6 +26,7 @@ from hushrec.protocol.device.reports import Task
 from hushrec.protocol.plan import DEFAULT_MIN_COHORT, Plan
 from hushrec.protocol.recommender.planning import Order
 from hushrec.protocol.recommender.trainings import NOTHING_LEARNED, learned_model
+from hushrec.protocol.report_size import DEFAULT_REPORT_KB, largest_kb
 from hushrec.protocol.sums.registry import sum_named, sum_with_keys
 
 _LONG_SECONDS = 30
@@ -141,6 +142,9 @@ def _play(
     plan, people = servers.training().plan, len(ratings.users)
     if plan.sum != given.sum_name:
         watcher.note(f"This training does not fit {given.sum_name}, so it runs over {plan.sum}.")
+    kb = largest_kb(plan, sum_with_keys(plan.sum, servers.deployment.sum.keys))
+    if plan.mu and kb > (given.report_kb or DEFAULT_REPORT_KB):
+        watcher.note(f"A deployment of this training needs --report-kb {kb}.")
     _foretell(plan, servers, people * (1 - given.dropout), watcher, workers)
     started = workers.cpu_time()
     devices = SimulatedDevices(

@@ -17,6 +17,7 @@ from hushrec.protocol.deployment import Policy
 from hushrec.protocol.messages import NONCE_BYTES, Report, Ticket
 from hushrec.protocol.plan import Plan, Round
 from hushrec.protocol.refusals import Cause, Refusal
+from hushrec.protocol.report_size import largest_kb
 from hushrec.protocol.sums.base import SecureSum
 from hushrec.protocol.sums.registry import sum_for
 
@@ -71,6 +72,8 @@ def vet_plan(plan: Plan, policy: Policy, pinned: SecureSum, *, consent: bool) ->
         raise refuse(f"cohorts as small as {plan.min_cohort}")
     if plan.mu is None:
         vet_exact(policy, consent=consent)
+    elif (kb := largest_kb(plan, secure_sum)) > policy.report_kb:
+        raise refuse(f"reports of {kb:,} KiB (more than its report_kb, {policy.report_kb:,})")
     expected = plan.learner.steps(plan.figures)
     if [(s.rows, s.width, s.tail) for s in plan.steps] != [
         (s.rows, s.width, s.tail) for s in expected

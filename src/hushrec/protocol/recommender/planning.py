@@ -2,6 +2,7 @@
 
 import math
 import os
+from functools import partial
 from itertools import starmap
 from typing import Any
 
@@ -31,10 +32,12 @@ from hushrec.protocol.plan import (
     read_plan,
 )
 from hushrec.protocol.recommender.training import Pace
+from hushrec.protocol.report_size import DEFAULT_REPORT_KB, largest_kb, values_within
 from hushrec.protocol.sums.base import SecureSum
 from hushrec.protocol.sums.registry import sum_for
 
 _SPARE_BITS = 3
+_FEWEST_VALUES = 1_000
 
 
 class Order(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -51,6 +54,7 @@ class Order(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     warm: bool = False
     seed: int | None = None
     track: Track = "training"
+    report_kb: int | None = None
 
 
 def draw_plan(
@@ -60,8 +64,37 @@ def draw_plan(
     pinned: SecureSum,
     earlier: Model[Any] | None = None,
 ) -> Plan:
-    """A draft, which gets its key when the training begins."""
+    """A draft, which gets its key when the training begins.
+
+    Its reports are within the order's size, or with noise within the default if they can be.
+    """
     secure_sum = sum_for(pinned, order.model, exact=order.mu is None)
+    draft = partial(_draft, order, catalogue, scale, secure_sum, earlier)
+    plan = first = draft(None if order.report_kb is None else values_within(order.report_kb))
+    limit = order.report_kb or (DEFAULT_REPORT_KB if order.mu else math.inf)
+    # Some sums spend more bytes on a value than a proved one.
+    while (kb := largest_kb(plan, secure_sum)) > limit:
+        values = int(max(step.length for step in plan.steps) * limit / (kb + 1))
+        if _FEWEST_VALUES <= values < plan.figures.cap:
+            plan = draft(values)
+        elif order.report_kb:
+            raise InputError(
+                f"{plan.model} needs reports of {kb:,} KiB over {plan.sum}, and the limit is "
+                f"{limit:,}; raise --report-kb, or lower the rank"
+            )
+        else:
+            return first
+    return plan
+
+
+def _draft(
+    order: Order,
+    catalogue: Catalogue,
+    scale: Scale | None,
+    secure_sum: SecureSum,
+    earlier: Model[Any] | None,
+    values: int | None,
+) -> Plan:
     learner, mu, devices = learner_named(order.model, order.settings), order.mu, order.devices
     check_setting("the number of devices", devices, 1, MAX_COHORT)
     check_setting("the number of items", len(catalogue), 1, MAX_ITEMS)
@@ -78,6 +111,7 @@ def draw_plan(
         noise=math.sqrt(copies) / mu if mu else 0.0,
         warm=earlier is not None,
         tags=catalogue.tag_count,
+        report_values=values,
     )
     learner = prepare(learner, figures, earlier)
     plan = Plan(

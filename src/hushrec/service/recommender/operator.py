@@ -20,6 +20,7 @@ from hushrec.protocol.recommender.items import ItemCounts
 from hushrec.protocol.recommender.planning import Order
 from hushrec.protocol.recommender.quoting import Quote
 from hushrec.protocol.recommender.training import Pace
+from hushrec.protocol.report_size import check_report_kb
 from hushrec.service.folders import OPERATOR_TOKEN, read_deployment
 from hushrec.service.recommender import api
 from hushrec.service.recommender.item_changes import ItemChanges, adding
@@ -61,6 +62,7 @@ class Operator:
         quorum: int | None = None,
         deadline: float = DEFAULT_DEADLINE,
         seed: int | None = None,
+        report_kb: int | None = None,
     ) -> api.TrainingRequest:
         """A training with the defaults: what is left of the budget, or a schedule's share."""
         policy, secure_sum = self.deployment.policy, self.deployment.sum.secure_sum()
@@ -69,6 +71,7 @@ class Operator:
         check_setting("trainings per period", per_period, 1, 1_000)
         check_setting("the quorum", quorum, policy.min_cohort * secure_sum.groups, MAX_COHORT)
         check_setting("the deadline in seconds", deadline, 0.0, 1e9)
+        check_report_kb(report_kb)
         mu = policy.budget.mu / math.sqrt(per_period or 1)
         expected = self.deployment.devices if devices is None else devices
         order = Order(
@@ -82,6 +85,7 @@ class Operator:
             pace=Pace(quorum or expected, deadline),
             warm=warm,
             seed=seed,
+            report_kb=report_kb,
         )
         if not (exact or epsilon or per_period):
             # What the earlier trainings have left, if that is worth a training.

@@ -174,7 +174,8 @@ class Scheduler:
         if order.warm and earlier is None:
             raise InputError("there is no model to update yet; train without --warm")
         learner = learner_named(order.model, order.settings).deployed()
-        order = replace(order, settings=settings_of(learner))
+        kb = order.report_kb or (self._policy.report_kb if order.mu else None)
+        order = replace(order, settings=settings_of(learner), report_kb=kb)
         plan = draw_plan(order, catalogue, self._policy.scale, self.recommender.sum, earlier)
         vet_plan(plan, self._policy, self.recommender.sum, consent=True)
         return plan, catalogue, earlier
