@@ -132,6 +132,7 @@ def test_other_shapes_of_plays(text, saved):
             PLAYS,
         ),
         ("user,item,category\nu1,a,7\nu1,a,7\nu2,b,3\n", "none", {"value_column": "none"}, PLAYS),
+        ("u1,a,77,pv\nu1,a,77,buy\nu2,b,30,pv\n", "none", {"value_column": "none"}, PLAYS),
         ("u1,a,1,4\nu1,b,1,5\nu2,a,1,3\n", "is the same", {"value_column": 4}, STARS),
         ("u1,a,4\nu1,b,5\nu2,a,3\nu2,b,99\n", "--unrated 99", {"unrated": "99"}, STARS),
         ("u1,a,4\nu1,b,5\nu2,a,3\nu2,b,-1.0\n", "--unrated -1", {"unrated": -1}, STARS),

@@ -66,7 +66,9 @@ def catalogue_and_notes(
     timing = read_times(table, found.get("time"), options.get("day_first"))
     catalogue = Catalogue(
         listed,
-        _titles(table, found["title"], listed, items) if "title" in found else None,
+        _titles(table, found["title"], found.get("year"), listed, items)
+        if "title" in found
+        else None,
         tags=_tags(table, tagging, items, len(listed)) if tagging else None,
         added=None if timing.times is None else timing.times[firsts],
         vectors=_vectors(table, found["vector"])[firsts] if "vector" in found else None,
@@ -124,6 +126,7 @@ def _columns(
     ]
     texts = [*all_named(table, ITEM_ID, [*taken, *tagging]), *spare, *lone]
     find("title", (at for at in texts if _holds_words(table[at])))
+    find("year", [named(table, YEAR, taken) if "title" in found else None])
     return {role: at for role, at in found.items() if at is not None}, tagging
 
 
@@ -141,7 +144,9 @@ def _holds_words(cells: pl.Series) -> bool:
     return cells.dtype == pl.String and not is_numeric(cells) and not is_date(cells)
 
 
-def _titles(table: Table, column: int, ids: Ids, items: Positions) -> dict[str, str]:
+def _titles(
+    table: Table, column: int, year: int | None, ids: Ids, items: Positions
+) -> dict[str, str]:
     """Each item's title. Items of one name are told apart by their years, if there are any."""
     title = pl.col("title")
     rows = pl.DataFrame({"item": items, "title": table.texts(column)}).with_row_index("row")
@@ -150,7 +155,7 @@ def _titles(table: Table, column: int, ids: Ids, items: Positions) -> dict[str, 
         raise table.error(f"the item {shown(ids[item])} has a second title; list it once", row)
     for row in rows.filter(title.str.len_chars() > LONGEST_ID)["row"].head(1):
         raise table.error(f"the title has over {LONGEST_ID:,} characters; shorten it", row)
-    if (year := named(table, YEAR, {column})) is not None:
+    if year is not None:
         dated = title + " (" + pl.lit(table.texts(year).gather(rows["row"])) + ")"
         rows = rows.with_columns(pl.coalesce(pl.when(title.is_duplicated()).then(dated), title))
     return dict(zip(map(ids.ids.__getitem__, rows["item"]), rows["title"].to_list(), strict=True))

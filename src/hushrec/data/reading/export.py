@@ -10,7 +10,7 @@ from hushrec.data.catalogue import Catalogue, Id, as_id
 from hushrec.data.reading import names
 from hushrec.data.reading.columns import data_columns, ending_in, is_date, is_numeric, named
 from hushrec.data.reading.ids import read_ids
-from hushrec.data.reading.matching import matched_items
+from hushrec.data.reading.matching import detail_columns, matched_items
 from hushrec.data.reading.merging import merged_rows
 from hushrec.data.reading.options import RowOptions, Source, check_names
 from hushrec.data.reading.roles import find_columns
@@ -64,7 +64,7 @@ def read_export(
     chosen = options.get("item_column") is not None
     users = not chosen and _starts_with_users(table, user, kind)
     columns = find_columns(table, options, kind, users=users)
-    table = table.noting(table.describe(columns.roles()))
+    table = table.noting(table.describe(columns.roles() | detail_columns(table, columns)))
     if own_scale is not None:
         # An export also lists what is only planned or seen.
         table = without_unrated(table, columns.value, ["", 0] if own_scale.low > 0 else "")

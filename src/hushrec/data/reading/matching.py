@@ -40,8 +40,7 @@ def matched_items(
     """
     if catalogue and not chosen:
         columns = replace(columns, item=_id_column(table, columns, catalogue))
-    name = table.name(columns.item)
-    titled = not chosen and any(n in names.TITLE for n in (names.plain(name), *names.endings(name)))
+    titled = not chosen and _holds_titles(table, columns.item)
     rows = _works(table, columns, titled)
     works = list(dict.fromkeys(rows))
     if not catalogue:
@@ -64,6 +63,11 @@ def matched_items(
         fate = "kept in case they are added" if keeping else "left out"
         note += f" Not found, and {fate}: {', '.join(missing[:5])}{', ...' * (len(missing) > 5)}."
     return pl.Series([kept.get(work) for work in rows], dtype=pl.String), note
+
+
+def _holds_titles(table: Table, column: int) -> bool:
+    name = table.name(column)
+    return any(each in names.TITLE for each in (names.plain(name), *names.endings(name)))
 
 
 def _found(works: list[_Work], catalogue: Catalogue, titled: bool) -> tuple[dict[_Work, str], bool]:
@@ -103,17 +107,29 @@ def _id_column(table: Table, columns: Columns, catalogue: Catalogue) -> int:
     return max([columns.item, *others], key=hits)
 
 
+def detail_columns(table: Table, columns: Columns) -> dict[int, str]:
+    """The columns that help to tell which item is meant."""
+    taken = columns.roles()
+    titles = [] if _holds_titles(table, columns.item) else names.TITLE
+    details = {"title": titles, "year": names.YEAR, "maker": names.MAKER}
+    places = {
+        next(all_named(table, among, taken), ending_in(table, among, taken)): role
+        for role, among in details.items()
+    }
+    return {at: role for at, role in places.items() if at is not None}
+
+
 def _works(table: Table, columns: Columns, titled: bool) -> list[_Work]:
-    def texts(among: list[str]) -> pl.Series:
-        taken = columns.roles()
-        at = next(all_named(table, among, taken), ending_in(table, among, taken))
-        return pl.Series([None] * len(table), dtype=pl.String) if at is None else table.texts(at)
+    details = {role: table.texts(at) for at, role in detail_columns(table, columns).items()}
+
+    def texts(role: str) -> pl.Series:
+        return details.get(role, pl.Series([None] * len(table), dtype=pl.String))
 
     listed, positions = read_ids(table, columns.item, "item")
     ids = listed.gather(positions)
-    titles = ids if titled else texts(names.TITLE)
-    years = texts(names.YEAR).str.extract(r"^(\d{4})")
-    return list(map(_Work, ids, titles, years, texts(names.MAKER)))
+    titles = ids if titled else texts("title")
+    years = texts("year").str.extract(r"^(\d{4})")
+    return list(map(_Work, ids, titles, years, texts("maker")))
 
 
 def _apart(found: dict[_Work, str], catalogue: Catalogue | None = None) -> dict[_Work, str]:

@@ -171,7 +171,7 @@ def _ids_by_place(table: Table, found: Found, wanted: list[str]) -> None:
     if others and not (timed or "time" in found):
         _refuse_epochs(table, ids, others)
     if rest and not timed:
-        if not table.header and sampled(table[rest[0]]).is_in(["0", "5"]).all():
+        if not table.header and set(sampled(table[rest[0]])) in ({"5"}, {"0", "5"}):
             raise _unclear(table, wanted[0], ". If 4,5 is one number, it needs quotes or a point")
         if table.header or len(rest) > 1:
             advice = ". A grid of users by items needs one rating a row instead"
@@ -224,11 +224,14 @@ def _value_by_place(
     if time is not None and time < (found["item"] or 0) and not trusted:
         cause = f"The times in {table.label(time)} show that the order is not user, item, value"
         raise _unclear(table, "value", f"{_OR_NONE}. {cause}")
+    if value < (found.get("event") or 0):  # between an item and its event stands its category
+        raise _unclear(table, "value", _OR_NONE)
     found["value"] = value
     for later in others[1:2]:
         if kind is None and is_constant(table[value]) and lies_within(table[later], 0, 5):
             raise _unclear(table, "value", f"{_OR_NONE}. All of {table.label(value)} is the same")
-        if is_numeric(table[later]):  # numbers after the value are its time, however small
+        # Numbers after the value are its time, however small.
+        if is_numeric(table[later]) and not is_constant(table[later]):
             _settle(found, "time", later)
 
 
