@@ -68,7 +68,14 @@ def run(bench: Bench) -> Iterator[Row]:
         for rank in (2, 4):
             rmse = mean(folds, hushrec.FactorsEM(rank=rank), "rmse", exact=True)
             yield Row(f"ml-100k, factors-em with rank {rank}, rmse", rmse)
+        if (items := bench.data / "ml-100k" / "items.csv").exists():
+            tagged = [read(*paths, items=items) for paths in bench.splits("ml-100k")]
+            for name, exact in ("default noise", False), ("exact", True):
+                rmse = mean(tagged, hushrec.Factors(), "rmse", exact=exact)
+                yield Row(f"ml-100k with tags, factors, rmse, {name}", rmse)
     for train, test in (read(*paths) for paths in bench.splits("ml-1m")):
+        rare = mean([(train, test)], hushrec.Factors(), "rmse", joins=3)
+        yield Row("ml-1m, factors, rmse, default noise, 3 joins", rare)
         absent = mean([(train, test)], hushrec.Factors(), "rmse", dropout=0.5)
         yield Row("ml-1m, factors, rmse, default noise, dropout 0.5", absent)
         liked = replace(test, profiles=test.profiles.keep(test.profiles.values >= 4))
