@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 from harness import Bench, Row, seconds
@@ -13,7 +12,7 @@ from hushrec.crypto.paillier.keys import EncryptedVector, PrivateKey
 from hushrec.crypto.paillier.primes import safe_primes
 from hushrec.crypto.products import dot
 from hushrec.crypto.threshold_paillier import deal
-from hushrec.protocol.device.reports import new_credential
+from hushrec.protocol.device.reports import Task, new_credential
 from hushrec.protocol.sums.base import Sharing
 from hushrec.protocol.sums.paillier import PaillierSum
 
@@ -38,10 +37,10 @@ def _report(ratings: hushrec.Ratings) -> Iterator[Row]:
     watcher.opened = tasks.append
     hushrec.simulate(hushrec.Factors(), ratings, sum="plain", watcher=watcher)
     secure_sum = PaillierSum([PaillierSum.deal(Sharing(), lambda: None).public])
-    task = replace(tasks[-1], secure_sum=secure_sum)
-    device = ratings.profiles.take([0]), [new_credential(task.round.plan, secure_sum)]
+    task = Task(tasks[-1].round, tasks[-1].state, secure_sum)
+    own, credentials = ratings.profiles.take([0]), [new_credential(task.round.plan, secure_sum)]
     for which in ("the first, which builds the table", "a later one"):
-        taken = seconds(lambda: next(task.reports(*device)))
+        taken = seconds(lambda: next(task.reports(task.vectors(own, np.ones(1)), credentials)))
         yield Row(f"One device's factors report, ML-100K, 3072 bits: {which}", taken, "s")
 
 

@@ -4,21 +4,24 @@ import asyncio
 import re
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
+import psutil
 from harness import Bench, Row, seconds
-from hushrec.device.reporting import fetch_task
+from threadpoolctl import threadpool_limits
 
 import hushrec
+from hushrec.cores import THREADS
 from hushrec.data.generated import long_tail_ratings
-from hushrec.io.link import Link
-from hushrec.protocol.deployment import Policy
-from hushrec.protocol.device.reports import new_credential
+from hushrec.device.traffic import REPORTS
+from hushrec.evaluation.simulation.conditions import Conditions
+from hushrec.evaluation.simulation.devices import SimulatedDevices
+from hushrec.evaluation.simulation.over_http import HttpServers
+from hushrec.evaluation.simulation.playing import Network
 from hushrec.protocol.messages import REPORT
 from hushrec.service.local import LocalDeployment
 
@@ -28,77 +31,93 @@ COMMAND = [Path(sys.executable).with_name("hushrec")]
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    for devices in (1_000, 10_000, 30_000):
+    for sum, devices in (("proved", 1_000), ("proved", 10_000), ("masks", 10_000)):
         with TemporaryDirectory() as root:
-            yield from one_round(Path(root), devices)
+            yield from one_round(Path(root), sum, devices)
     for items in (10_000, 100_000):
         with TemporaryDirectory() as root:
             yield from one_device(Path(root), items)
     yield Row("`hushrec --help`", whole_process("--help"), "s")
+    yield Row("`hushrec demo --http`", whole_process("demo", "--http", repeats=1), "s")
 
 
-def one_round(root: Path, devices: int) -> Iterator[Row]:
-    """Reports of ML-100K's size: 1,682 items at its default rank."""
-    ratings = long_tail_ratings(devices, 1_682, 50 * devices)
-    with LocalDeployment(root, Policy(scale=ratings.scale), devices) as local:
-        local.operator.add_items(ratings.catalogue)
-        tokens = list(local.operator.issue_tokens(ratings.users).values())
-        local.operator.train(local.operator.request("factors", {"rank": 3, "rounds": 3}))
-        rate, size = everyone_reports(local, ratings, tokens)[-1]
-        yield Row(f"{devices:,} devices: durable reports of {size / 1e3:.0f} KB", rate, "a second")
-        for role, process in local.processes.items():
+class Loaded(HttpServers):
+    """Makes all reports of a round before the clock starts. `rows` tell of the longest."""
+
+    longest = 0
+
+    def deliver(self, delivery):
+        made = (each for batch in delivery.batches for each in batch.reports(delivery.task))
+        uploads = [(self.tokens[device], REPORT.encode(report)) for device, report in made]
+        size, port = len(uploads[0][1]), urlsplit(self.deployment.recommender.url).port
+        parties = {role: psutil.Process(own.pid) for role, own in self.local.processes.items()}
+        parties["load"] = psutil.Process()
+        before = {role: sum(each.cpu_times()[:2]) for role, each in parties.items()}
+        connections = min(CONNECTIONS, BYTES_IN_FLIGHT // size)
+        taken = seconds(lambda: asyncio.run(upload(port, iter(uploads), connections)))
+        if size >= self.longest:
+            self.longest = size
+            self.rows = [
+                (f"durable reports of {size / 1e3:.0f} kB", len(uploads) / taken, "a second")
+            ]
+            for role, each in parties.items():
+                spent = (sum(each.cpu_times()[:2]) - before[role]) / len(uploads)
+                self.rows.append((f"the {role}, for each report", 1e3 * spent, "CPU ms"))
+        yield from delivery.batches
+
+
+@contextmanager
+def trained(root: Path, ratings, sum: str, rank: int) -> Iterator[Loaded]:
+    given = Conditions(sum=sum, http=True)
+    order = given.order(hushrec.Factors(rank=rank, rounds=3), len(ratings.users), warm=False)
+    with (
+        LocalDeployment(root, given.policy(order, ratings.scale), order.devices, sum=sum) as local,
+        closing(Loaded(local, ratings, cheaters=0)) as servers,
+        threadpool_limits(1),
+    ):
+        servers.begin(order, None)
+        devices = SimulatedDevices(ratings.profiles, given.budget, THREADS)
+        network = Network(servers, devices, hushrec.Watcher())
+        while servers.training().running:
+            network.sync()
+            servers.close_round()
+        yield servers
+
+
+def one_round(root: Path, sum: str, devices: int) -> Iterator[Row]:
+    """Reports of ML-100K's size: about 8,500 values."""
+    name = f"{sum}, {devices:,} devices"
+    with trained(root, long_tail_ratings(devices, 1_682, 50 * devices), sum, rank=3) as servers:
+        for work, *figure in servers.rows:
+            yield Row(f"{name}: {work}", *figure)
+        for role, process in servers.local.processes.items():
             peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-            yield Row(f"{devices:,} devices: peak memory of the {role}", int(peak[1]) / 1e3, "MB")
+            yield Row(f"{name}: peak memory of the {role}", int(peak[1]) / 1e3, "MB")
 
 
-def everyone_reports(local, ratings, tokens) -> list[tuple[float, int]]:
-    """Each round's reports a second and their size. Making the reports is timed too."""
-    deployment, measured = local.operator.deployment, []
-    plan = local.operator.status().training.plan
-    credentials = [new_credential(plan, deployment.sum.secure_sum()) for _ in tokens]
-    while (training := local.operator.status().training).running:
-        if training.closing or training.turn.number < len(measured):
-            time.sleep(0.05)
-            continue
-        with closing(Link(deployment.recommender, tokens[0])) as link:
-            reports = fetch_task(link, deployment, training.round).reports(
-                ratings.profiles, credentials
-            )
-        started = time.perf_counter()
-        uploads = zip(tokens, map(REPORT.encode, reports), strict=True)
-        connections = min(CONNECTIONS, BYTES_IN_FLIGHT // (8 * plan.steps[-1].length))
-        size = asyncio.run(upload(urlsplit(deployment.recommender.url).port, uploads, connections))
-        measured.append((len(tokens) / (time.perf_counter() - started), size))
-    return measured
-
-
-async def upload(port: int, uploads: Iterator[tuple[str, bytes]], connections: int) -> int:
+async def upload(port: int, uploads: Iterator[tuple[str, bytes]], connections: int) -> None:
     """A bare HTTP client, so that the servers get most of the two cores."""
 
-    async def connection() -> int:
+    async def connection() -> None:
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        body = b""
         for token, body in uploads:
-            head = f"POST /v1/reports HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {token}\r\n"
+            head = f"POST {REPORTS} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {token}\r\n"
             writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
             answer = await reader.readuntil(b"\r\n\r\n")
             assert answer.startswith(b"HTTP/1.1 204"), answer
         writer.close()
-        return len(body)
 
-    return max(await asyncio.gather(*(connection() for _ in range(connections))))
+    await asyncio.gather(*(connection() for _ in range(connections)))
 
 
 def one_device(root: Path, items: int) -> Iterator[Row]:
-    ratings = long_tail_ratings(100, items, 10_000)
-    with LocalDeployment(root, Policy(scale=ratings.scale), 100) as local:
-        local.operator.add_items(ratings.catalogue)
-        *tokens, own = local.operator.issue_tokens([*ratings.users, "phone"]).values()
-        local.operator.train(local.operator.request("factors", {"rank": 10, "rounds": 3}))
-        everyone_reports(local, ratings, tokens)
-        with hushrec.Device.open(root / "phone", local.file, token=own) as device:
+    ratings = long_tail_ratings(500, items, 50_000)
+    with trained(root, ratings, "masks", rank=10) as servers:
+        [token] = servers.local.operator.issue_tokens(["phone"]).values()
+        with hushrec.Device.open(root / "phone", servers.local.file, token=token) as device:
             device.import_ratings(ratings.of(ratings.users[0]))
             yield Row(f"{items:,} items: the first `Device.sync`", seconds(device.sync), "s")
+            assert not device.recommend().fallback
             yield Row(
                 f"{items:,} items: `Device.recommend`", 1e3 * seconds(device.recommend, 201), "ms"
             )
@@ -106,6 +125,6 @@ def one_device(root: Path, items: int) -> Iterator[Row]:
     yield Row(f"{items:,} items: `hushrec device recommend`, whole process", process, "s")
 
 
-def whole_process(*arguments: object) -> float:
+def whole_process(*arguments: object, repeats: int = 7) -> float:
     command = [*COMMAND, *arguments]
-    return seconds(lambda: subprocess.run(command, check=True, capture_output=True), 7)
+    return seconds(lambda: subprocess.run(command, check=True, capture_output=True), repeats)

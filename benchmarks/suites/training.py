@@ -23,18 +23,20 @@ from hushrec.protocol.clipping import clip
 from hushrec.protocol.device.reports import new_credential
 from hushrec.protocol.helper import Helper
 from hushrec.protocol.messages import (
+    CHECK,
     NONCE_BYTES,
     RELEASE,
     REPORT,
-    SEAL_CHECK,
-    SEAL_TAGS,
+    VERDICTS,
     Report,
     Ticket,
 )
-from hushrec.protocol.recommender.intake import TOTALS
+from hushrec.protocol.plan import NOISY_PRECISION
+from hushrec.protocol.recommender.opening import OPENING
 from hushrec.protocol.recommender.planning import Order, draw_plan
 from hushrec.protocol.recommender.rounds import Recommender
 from hushrec.protocol.recommender.training import Pace
+from hushrec.protocol.recommender.trainings import OPENINGS
 from hushrec.protocol.store import MemoryStore
 from hushrec.protocol.sums.base import Sharing
 from hushrec.protocol.sums.masks import MaskedSum
@@ -102,40 +104,42 @@ def _beside_flower(bench: Bench) -> Iterator[Row]:
 def _one_sum(mu: float | None) -> tuple[float, int, int]:
     """From dense floats to their sum: CPU time, bytes uploaded, and bytes between the servers."""
     key, catalogue, pace = MaskedSum.deal(Sharing(), lambda: None), Catalogue("a"), Pace(DEVICES, 1)
-    masks = MaskedSum([key.public])
-    cohort = dict.fromkeys(("devices", "min_cohort", "max_cohort"), DEVICES)
-    plan = draw_plan(Order(model="ranking", mu=mu, pace=pace, **cohort), catalogue, None, masks)
-    step = Step(rows=0, width=1, tail=VALUES, share=1.0, bound=256.0, precision=23)
-    plan = replace(plan, steps=(step,))
-    [round] = plan.rounds()
-    recommender, helper = (
-        Recommender(MemoryStore(), masks),
-        Helper(MemoryStore(), masks, key.secrets[0], DEVICES),
-    )
-    recommender.begin(plan, catalogue, pace, 0)
-    vectors = np.random.default_rng(0).uniform(-1, 1, (DEVICES, VALUES))
-    uploaded, between = 0, []
+    masks, between, uploaded = MaskedSum([key.public]), [], 0
 
-    def check(question):
-        tags = helper.check(question)
-        between.extend((SEAL_CHECK.encode(question), SEAL_TAGS.encode(tags)))
-        return tags
+    class Watched(Helper):
+        def check(self, check):
+            verdicts = super().check(check)
+            between.extend((CHECK.encode(check), VERDICTS.encode(verdicts)))
+            return verdicts
+
+    helper = Watched(MemoryStore(), masks, key.secrets[0], DEVICES)
+    recommender = Recommender(MemoryStore(), masks, helper)
+    cohort = dict.fromkeys(("devices", "min_cohort", "max_cohort"), DEVICES)
+    draft = draw_plan(Order(model="ranking", mu=mu, pace=pace, **cohort), catalogue, None, masks)
+    precision = NOISY_PRECISION if mu else 23
+    step = Step(rows=0, width=1, tail=VALUES, share=1.0, bound=256.0, precision=precision)
+    plan = recommender.begin(replace(draft, steps=(step,)), catalogue, pace, 0)
+    [round] = plan.rounds()
+    vectors = np.random.default_rng(0).uniform(-1, 1, (DEVICES, VALUES))
 
     started = time.process_time()
     for device, own in enumerate(vectors):
         terms = Terms(np.zeros(2, int), np.zeros(0, int), np.zeros((0, 1)), own[None])
+        [vector] = clip(terms, round, np.ones(1, int), np.array([np.inf]))
         credential = new_credential(plan, masks)
         ticket = Ticket(os.urandom(NONCE_BYTES), credential.seal)
-        hidden = masks.hide(round, 0, next(clip(terms, round)), credential.secret, ticket)
+        hidden = masks.hide(round, 0, vector, credential.secret, ticket.nonce)
         body = REPORT.encode(Report(plan.digest, round.turn, 0, ticket, hidden))
-        recommender.receive([(str(device), body)], check)
+        recommender.receive([(str(device), body)])
         uploaded += len(body)
     recommender.close(0)
     recommender.pose()
     [(release, _, _)] = recommender.questions()
     between += RELEASE.encode(release), helper.release(release)
     with recommender.store.snapshot() as records:
-        total = masks.open(round, 0, records.read(TOTALS)["0"], b"", {1: between[-1]})
+        [stored] = recommender.locked(OPENINGS, plan).read(records).values()
+    total = masks.open(round, OPENING.decode(stored).closed, {1: between[-1]})
     cpu = time.process_time() - started
-    assert np.abs(total - vectors.sum(0) / round.grid).max() <= DEVICES + 7 * round.sigma
+    error = np.abs(total - vectors.sum(0) / round.grid).max()
+    assert error <= DEVICES + 7 * round.noise(DEVICES)
     return cpu, uploaded, sum(map(len, between))

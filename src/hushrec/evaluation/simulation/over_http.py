@@ -67,11 +67,11 @@ class HttpServers:
             *map(str, range(len(ratings.users))),
             *map(cheater_name, range(cheaters)),
         ]
-        self._tokens: dict[str, str] = {}
+        self.tokens: dict[str, str] = {}
         for first in range(0, len(names), _TOKENS_PER_REQUEST):
-            self._tokens |= self._operator.issue_tokens(names[first : first + _TOKENS_PER_REQUEST])
+            self.tokens |= self._operator.issue_tokens(names[first : first + _TOKENS_PER_REQUEST])
         # A client for each connection: one shared pool spends its time choosing among them.
-        address, token = self.deployment.recommender, self._tokens["observer"]
+        address, token = self.deployment.recommender, self.tokens["observer"]
         self._links = [Link(address, token, attempts=12) for _ in range(_CONNECTIONS)]
         self._idle = deque(self._links)
         self._senders = ThreadPoolExecutor(_CONNECTIONS)
@@ -117,13 +117,13 @@ class HttpServers:
         self._operator.close_round()
 
     def link_of(self, device: str) -> Link:
-        self._links.append(Link(self.deployment.recommender, self._tokens[device], timeout=600))
+        self._links.append(Link(self.deployment.recommender, self.tokens[device], timeout=600))
         return self._links[-1]
 
     def _send(self, device: str, report: bytes, honest: bool) -> None:
         link = self._idle.pop()
         try:
-            link.post(REPORTS, report, self._tokens[device])
+            link.post(REPORTS, report, self.tokens[device])
         except Refusal as refusal:
             if honest or refusal.cause is not Cause.BAD_PROOF:
                 raise
