@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from typing import get_args
@@ -58,8 +59,39 @@ def test_real_servers_give_the_same_figures(cli, stars):
     assert [served[key] for key in same] == [local[key] for key in same]
 
 
-def test_demo_follows_one_listener(cli, stars):
+def test_evaluate_tells_what_a_deployment_would_cost(cli, stars):
+    options = "--rank", 2, "--rounds", 3, "--json"
+    masks, proved, exact = (
+        json.loads(cli("evaluate", stars, *options, *way).out)
+        for way in ([], ["--sum", "proved"], ["--exact"])
+    )
+    for real, told in (proved, masks), (proved, proved), (exact, exact):
+        for key in "upload_bytes", "device_bytes":
+            assert told[f"deployed_{key}"] == real[key]
+        assert all(
+            told[f"deployed_{role}_seconds"] > 0 for role in ("device", "recommender", "helper")
+        )
+    assert masks["upload_bytes"] < masks["deployed_upload_bytes"] < masks["upload_bytes"] + 24_000
+
+
+def test_cheaters_cost_rounds_over_masks_and_none_over_proved(cli, stars):
+    options = "--rank", 1, "--rounds", 3, "--epsilon", 50, "--cheaters"
+    proved = json.loads(cli("evaluate", stars, *options, 3, "--sum", "proved", "--json").out)
+    assert [proved[key] for key in ("rejected_devices", "lost_rounds")] == [3, 0]
+    assert proved["rejected"] == 3 * proved["rounds"]
+    both = cli("evaluate", stars, *options, 9).out
+    assert re.search(r"proved +masks\n(.*\n)+ +devices rejected +9 +-\n +rounds lost +0 +-", both)
+    assert "Over masks, the training failed: too many rounds were discarded" in both
+    assert re.search(
+        r"devices rejected +0\n", cli("evaluate", stars, *options, 1, "--sum", "masks").out
+    )
+
+
+def test_demo_follows_one_listener(cli, stars, monkeypatch):
+    monkeypatch.setattr("hushrec.cli.demo.LISTENERS", 120)
     printed = cli("demo")
+    sizes = re.findall(r"largest report +(.*)", printed.out)
+    assert sizes[0] == sizes[1], "the demo's reports are a deployment's"
     assert "Generated data" in printed.err
     assert all(part in printed.out for part in ("On the device", "received", "10.", "RMSE"))
     assert "On the device of u" in cli("demo", stars).out

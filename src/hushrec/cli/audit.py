@@ -33,7 +33,7 @@ def audit(
     reading: Reading,
     as_json: AsJson = False,
 ) -> None:
-    """Try to recover a device's items from the sums."""
+    """Try to recover a device's items from the sums, and to push an item into the lists."""
     import msgspec
 
     from hushrec.evaluation import audit
@@ -60,4 +60,15 @@ def audit(
         for name, each in (("short", found.short), ("long", found.long))
     ]
     print_table(rows, ("profiles", "items", "devices", "worst round", "AUC"), text_columns=2)
-    return say("An AUC of 0.5 is guessing; 1 is the device's whole list of items.")
+    say("An AUC of 0.5 is guessing; 1 is the device's whole list of items.")
+    if not (pushed := found.push):
+        return None
+    title, honest = ratings.catalogue.title(pushed.item), len(ratings.users)
+    say(f"\nDevices that lie within the bound push {title}, an item of middling popularity.")
+    reached = f"from {pushed.before:.0%} of the top-10 lists to {pushed.after:.0%}"
+    if pushed.liars is None:
+        return say(f"Even as many liars as honest devices took it only {reached}.")
+    return say(
+        f"About {pushed.liars:,} of them, beside {honest:,} honest ones, took it {reached}. "
+        "Only the care with which tokens are issued limits this."
+    )

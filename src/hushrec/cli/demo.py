@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 app = command_group()
 
+LISTENERS = 1_000
+
 
 @app.command()
 @grouped
@@ -41,7 +43,7 @@ def demo(
     from hushrec.data.generated import music_ratings
     from hushrec.evaluation.simulation.run import simulate
 
-    ratings = reading.read(file) if file else music_ratings()
+    ratings = reading.read(file) if file else music_ratings(LISTENERS)
     describe(ratings)
     if ui:
         serve_demo(ratings, seed, browser)
@@ -49,7 +51,7 @@ def demo(
     train, test = ratings.split(random_state=seed)
     with watching() as watcher:
         learner = Settings().learner(None, train)
-        trial = simulate(learner, train, seed=seed, http=http, watcher=watcher)
+        trial = simulate(learner, train, sum="proved", seed=seed, http=http, watcher=watcher)
     _follow_one(trial)
     show_accuracy(trial, test, seed)
 
@@ -65,7 +67,8 @@ def _follow_one(trial: "Trial") -> None:
     print_table([(f"{value:g}", title(item)) for item, value in shown], text_columns=2)
     say(f"\nWhat the recommender received from {user} in the last round ({size(len(report))}):")
     say(f"  {REPORT.decode(report).vector[:32].hex(' ', -4)} …")
-    say("  Masked values, as many from every device. Only their noisy sum is ever opened.")
+    say("  Masked values, as many from every device, and a proof that they are within the bound.")
+    say("  Only their noisy sum is ever opened.")
     best = trial.recommend(user)
     say(f"\nTop {len(best.items)}, worked out on the device{' (a fallback)' * best.fallback}:")
     print_table([(f"{n:2}.", title(item)) for n, item in enumerate(best.items, 1)], text_columns=2)

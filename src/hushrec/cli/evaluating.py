@@ -1,5 +1,6 @@
 """Commands for trying hushrec on a file: inspect and evaluate."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -17,7 +18,7 @@ from hushrec.cli.options import (
     grouped,
 )
 from hushrec.cli.output import note, print_json, print_table, say, watching
-from hushrec.cli.results import ReportFile, describe, show_by_time, show_columns
+from hushrec.cli.results import ReportFile, describe, show_by_time, show_cheating, show_columns
 from hushrec.errors import HushrecError, InputError
 
 if TYPE_CHECKING:
@@ -101,8 +102,11 @@ def evaluate(
         whole, split = reading.read(file), split or "random"
         train, held = whole.split(random_state=simulating.seed, by=split)
     describe(train)
+    learner = settings.learner(model, train)
+    noisy = learner.bears_noise and not simulating.exact
+    both_sums = simulating.cheaters and noisy and not (simulating.sum or as_json)
+    simulating.sum = "proved" if both_sums else simulating.sum
     with watching() as watcher:
-        learner = settings.learner(model, train)
         trial = simulate(learner, train, watcher=watcher, **simulating.keywords())
     if save:
         trial.save(save)
@@ -113,16 +117,37 @@ def evaluate(
         if not report:
             return
     columns = beside_references(learner, trial, held, simulating.seed)
+    given = Conditions(**simulating.keywords())
     if not as_json:
         show_columns(columns, held)
         show_by_time(by_time)
+        own = {given.sum_name: next(iter(columns.values()))}
+        unproved = {"masks": _over_masks(learner, train, held, simulating)} if both_sums else {}
+        show_cheating(given.cheaters, own | unproved)
     if report:
-        given = Conditions(**simulating.keywords())
         with watching() as watcher:
             write_report(
                 report, learner, trial, held, given, columns, source=file.name, watcher=watcher
             )
         note(f"The report is in {report}.")
+
+
+def _over_masks(
+    learner: "Learner", train: "Ratings", held: "Ratings", simulating: Simulating
+) -> "Evaluation | str":
+    """The same training without proofs, or why it failed."""
+    from hushrec.evaluation import metrics
+    from hushrec.evaluation.comparison import Stages
+    from hushrec.evaluation.simulation.run import simulate
+
+    try:
+        with watching() as watcher:
+            stage = Stages(watcher, 1, quiet=True)
+            stage.begin("training again, over masks")
+            conditions = replace(simulating, sum="masks").keywords()
+            return metrics.evaluate(simulate(learner, train, watcher=stage, **conditions), held)
+    except HushrecError as error:
+        return str(error)
 
 
 def _by_time(learner: "Learner", whole: "Ratings", simulating: Simulating) -> "Evaluation | None":

@@ -66,6 +66,42 @@ def show_columns(columns: "Mapping[str, Evaluation]", test: "Ratings") -> None:
         "upload per peer's answer": size(cost.answer_bytes),
     }
     print_table([row for row in spent.items() if row[1] is not None], text_columns=2)
+    _show_deployed(cost)
+
+
+def _show_deployed(cost: "Evaluation") -> None:
+    if cost.deployed_device_seconds is None:
+        return
+    own = "proved" if cost.epsilon else "masks"
+    say(f"\nThis training on a deployment, over {own} (from a sample; no HTTP or database):")
+    rows = [
+        ("largest report", size(cost.deployed_upload_bytes)),
+        ("upload per device", size(cost.deployed_device_bytes)),
+        ("CPU of a device", f"{1000 * cost.deployed_device_seconds:,.0f} ms"),
+        ("CPU of the recommender", f"{cost.deployed_recommender_seconds:,.2f} s"),
+        ("CPU of the helper", f"{cost.deployed_helper_seconds:,.2f} s"),
+    ]
+    print_table(rows, text_columns=2)
+
+
+def show_cheating(cheaters: int, by_sum: "Mapping[str, Evaluation | str]") -> None:
+    """Each sum has its evaluation, or why its training failed."""
+    if not cheaters:
+        return
+    labels = {
+        "rmse": "RMSE",
+        "ndcg10": "nDCG@10",
+        "rejected_devices": "devices rejected",
+        "lost_rounds": "rounds lost",
+    }
+    rows = [
+        (text, *(getattr(e, key, None) for e in by_sum.values())) for key, text in labels.items()
+    ]
+    say(f"\nWith {cheaters:,} more devices, whose vectors are far over the bound:")
+    print_table([row for row in rows if any(cell is not None for cell in row[1:])], ("", *by_sum))
+    for name, found in by_sum.items():
+        if isinstance(found, str):
+            say(f"Over {name}, {found}.")
 
 
 def show_by_time(found: "Evaluation | None") -> None:

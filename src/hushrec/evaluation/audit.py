@@ -11,10 +11,12 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 from scipy.stats import rankdata
+from threadpoolctl import threadpool_limits
 
 from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.data.ratings import Ratings
 from hushrec.errors import InputError
+from hushrec.evaluation.pushing import Push, push
 from hushrec.evaluation.simulation.run import simulate
 from hushrec.evaluation.trial import Watcher
 from hushrec.limits import check_setting
@@ -35,7 +37,7 @@ _OTHERS = 10
 
 
 class Exposure(msgspec.Struct, frozen=True):
-    """`auc` is the chance that an item the person rated looks likelier than one they did not.
+    """`auc` is the chance that a row of the person's items or tags looks likelier than another.
 
     0.5 is guessing, and 1 is their whole list. It is the mean over `devices`, in the worst round.
     """
@@ -54,6 +56,8 @@ class Audit(msgspec.Struct, frozen=True):
     epsilon: float | None
     short: Exposure
     long: Exposure
+    push: Push | None
+    """None without noise, where no proof bounds a report, or if every item is widely listed."""
 
 
 def audit(
@@ -88,8 +92,11 @@ def audit(
             shown.advance(f"Attacking {name} profiles", done / len(chosen))
             others = telling[telling != target][:_OTHERS]
             scores.append(_attack(rounds.tasks, profiles.take([target, *others])))
-        found.append(_exposure(np.mean(scores, axis=0), counts[chosen]))
-    return Audit(learner.name, trial.cost.epsilon, *found)
+        found.append(_exposure(np.ma.masked_invalid(scores).mean(0).filled(0.5), counts[chosen]))
+    plan = rounds.tasks[0].round.plan
+    with threadpool_limits(1):
+        pushed = push(trial, plan, seed, shown) if plan.mu else None
+    return Audit(learner.name, trial.cost.epsilon, found[0], found[1], pushed)
 
 
 @dataclass
@@ -107,7 +114,7 @@ class _Rounds(Watcher):
 
 
 def _attack(tasks: Sequence[Task], profiles: Profiles) -> Floats:
-    """Rounds × two guesses: the AUC for the first profile's items. Popularity plays no part."""
+    """Rounds × two guesses: the AUC for the first profile's rows; NaN where it uses none or all."""
     key = MaskedSum.deal(Sharing(), lambda: None)
     masks = MaskedSum([key.public])
     helper = Helper(MemoryStore(), masks, key.secrets[0], min_cohort=1)
@@ -128,11 +135,13 @@ def _attack(tasks: Sequence[Task], profiles: Profiles) -> Floats:
         opened = masks.open(round, without_own_noise, {1: answer})
         return NoisySum.of(round.step, opened.astype(float), added.size).rows
 
-    rated = profiles.take([0]).items
-    differences = (seen(t, 2 * n, 0) - seen(t, 2 * n + 1, 1) for n, t in enumerate(tasks))
-    return np.array(
-        [[_auc(rows[:, 0], rated), _auc((rows**2).sum(1), rated)] for rows in differences]
-    )
+    aucs = np.full((len(tasks), 2), np.nan)
+    for number, task in enumerate(tasks):
+        used = task.vectors(profiles.take([0]), np.array([np.inf])).rows
+        if 0 < len(used) < task.round.step.rows:
+            rows = seen(task, 2 * number, 0) - seen(task, 2 * number + 1, 1)
+            aucs[number] = _auc(rows[:, 0], used), _auc((rows**2).sum(1), used)
+    return aucs
 
 
 def _auc(scores: Floats, rated: Positions) -> float:

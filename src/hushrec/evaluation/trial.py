@@ -28,6 +28,10 @@ class Cost(msgspec.Struct, frozen=True, kw_only=True):
     rounds: int | None = None
     rejected: int | None = None
     """Reports that failed their proof."""
+    rejected_devices: int | None = None
+    """The devices that sent them."""
+    lost_rounds: int | None = None
+    """Rounds whose sum was discarded."""
     train_seconds: float = 0.0
     """Wall time, for all parties together."""
     upload_bytes: int | None = None
@@ -43,6 +47,13 @@ class Cost(msgspec.Struct, frozen=True, kw_only=True):
     helper_seconds: float | None = None
     """CPU time of the helper, or of all key holders."""
     helper_bytes: int | None = None
+    deployed_upload_bytes: int | None = None
+    """This and the next four are for a default deployment, scaled up from a sample of reports."""
+    deployed_device_bytes: int | None = None
+    deployed_device_seconds: float | None = None
+    deployed_recommender_seconds: float | None = None
+    """CPU time for all reports, without HTTP, the database and the learner's updates."""
+    deployed_helper_seconds: float | None = None
     query_bytes: int | None = None
     """What the asker uploads in the sampled neighbour query."""
     answer_bytes: int | None = None

@@ -94,8 +94,8 @@ class SimulatedDevices:
 
     def _cheating(self, number: int) -> Batch:
         """It exaggerates somebody's vector."""
-        partition = self._partitions[0]
-        copied = np.array([number % len(partition.profiles)])
+        partition = next(each for each in self._partitions if len(each.profiles.items))
+        copied = np.flatnonzero(partition.profiles.counts).take([number], mode="wrap")
         held = self._credentials[self._attendance.devices + number :][:1]
         group = held[0].group if held else 0
         return Batch(partition, group, copied, np.array([np.inf]), held, cheater=number)

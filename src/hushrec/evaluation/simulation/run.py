@@ -12,6 +12,7 @@ from hushrec.cores import THREADS, Workers
 from hushrec.data.ratings import Ratings
 from hushrec.errors import HushrecError, InputError
 from hushrec.evaluation.simulation.conditions import Conditions, Keywords
+from hushrec.evaluation.simulation.deployed import with_deployed_cost
 from hushrec.evaluation.simulation.devices import SimulatedDevices
 from hushrec.evaluation.simulation.playing import Network
 from hushrec.evaluation.simulation.processes import Processes
@@ -24,6 +25,7 @@ from hushrec.models.registry import register
 from hushrec.protocol import durations
 from hushrec.protocol.device.reports import Task
 from hushrec.protocol.plan import DEFAULT_MIN_COHORT, Plan
+from hushrec.protocol.recommender.intake import REJECTIONS
 from hushrec.protocol.recommender.planning import Order
 from hushrec.protocol.recommender.trainings import NOTHING_LEARNED, learned_model
 from hushrec.protocol.report_size import DEFAULT_REPORT_KB, largest_kb
@@ -75,6 +77,8 @@ def simulate(
         cost, sample = _play(servers, ratings, given, notes, workers)
         model = _outcome(servers, notes)
         cost = replace(cost, train_seconds=time.perf_counter() - started)
+        tasks = [*notes.tasks.values()]
+        cost = with_deployed_cost(cost, servers.training(), tasks, ratings.profiles)
         if not learner.bears_noise:
             from hushrec.evaluation.simulation.neighbour_query import sampled
 
@@ -101,6 +105,8 @@ class _Notes(Watcher):
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
         self.kept: list[str] = []
+        self.tasks: dict[int, Task] = {}
+        """A round of each length."""
 
     def note(self, text: str) -> None:
         self.kept.append(text)
@@ -110,6 +116,7 @@ class _Notes(Watcher):
         self._watcher.advance(work, fraction)
 
     def opened(self, task: Task) -> None:
+        self.tasks[task.round.step.length] = task
         self._watcher.opened(task)
 
 
@@ -164,11 +171,15 @@ def _play(
     device_seconds = network.device_seconds + devices.entering_seconds
     rest = workers.cpu_time() - started - device_seconds - (servers.helper_seconds or 0)
     sample = network.sample and (ratings.users[network.sample[0]], network.sample[1])
+    with servers.store.snapshot() as records:
+        rejected_devices = len(REJECTIONS.all(records))
     return Cost(
         epsilon=given.budget.epsilon_of(training.cost) if plan.mu else None,
         delta=given.delta if plan.mu else None,
         rounds=len(network.uploads),
         rejected=training.rejected,
+        rejected_devices=rejected_devices,
+        lost_rounds=sum(bool(past.discarded) for past in training.history),
         upload_bytes=max(network.uploads),
         download_bytes=network.downloaded,
         device_bytes=sum(network.uploads),
