@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from functools import cached_property
+from itertools import repeat
 from numbers import Integral
 from typing import Any
 
@@ -59,7 +60,10 @@ def as_ids(values: Id | Iterable[Id]) -> list[str]:
     """Several ids, or a lone one."""
     if isinstance(values, str) or not isinstance(values, Iterable):
         return [as_id(values)]
-    return [each if type(each) is str and each.isascii() else as_id(each) for each in values]
+    listed: list[Any] = list(values)
+    if set(map(type, listed)) == {str} and "".join(listed).isascii():
+        return listed
+    return [each if type(each) is str and each.isascii() else as_id(each) for each in listed]
 
 
 def checked_ids(values: Iterable[Id], what: str = "item id") -> list[str]:
@@ -98,7 +102,11 @@ class Ids:
 
     def positions(self, ids: Iterable[Id]) -> NDArray[np.intp]:
         """The position of each id, or -1 for an unknown one. A lone id counts as a list of one."""
-        return np.array([self._position.get(each, -1) for each in as_ids(ids)], np.intp)
+        if isinstance(ids, Ids) and ids.ids is self.ids:
+            return np.arange(len(self))
+        if not (wanted := ids.ids if isinstance(ids, Ids) else as_ids(ids)):
+            return np.zeros(0, np.intp)
+        return np.fromiter(map(self._position.get, wanted, repeat(-1)), np.intp, len(wanted))
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -14,7 +14,6 @@ import msgspec
 
 from hushrec.data.catalogue import Catalogue, Id, as_id, as_ids
 from hushrec.data.files import FilePath, erase_file
-from hushrec.device.keyholder import SHARE, KeyHolder
 from hushrec.device.settings import SETTINGS, Settings
 from hushrec.device.timer import RealTimer
 from hushrec.device.traffic import REPORTS, REQUESTS, RecordedLink, Traffic, outcomes
@@ -22,6 +21,7 @@ from hushrec.errors import InputError
 from hushrec.io.documents import read_deployment_file
 from hushrec.io.link import Link, bearer
 from hushrec.io.sqlite import FileStore
+from hushrec.models import history
 from hushrec.models.history import Event
 from hushrec.models.lists import Wishes
 from hushrec.models.model import Candidates, Model, Recommendations
@@ -100,7 +100,7 @@ class Device:
         self._personal = self._downloads.personal
         self._scale = deployment.policy.scale
         self._log = EventLog(self._scale)
-        self._read: tuple[list[Entry], list[Event]] = [], []
+        self._read: tuple[list[Entry], Model[Any], history.Person] | None = None
 
     @classmethod
     def open(
@@ -240,7 +240,12 @@ class Device:
         """The best items for this person, as far as the quota allows. Works offline."""
         with self._store.transaction() as records:
             model = self._stocked_model(records)
-            return self._shown(records, model.recommend(self._history(records), n, **wishes))
+            entries = self._log.entries(records)
+            if not (self._read and self._read[0] is entries and self._read[1] is model):
+                self._read = entries, model, model.read(self._history(records))
+            own = self._read[2]
+            [best] = model.recommend_each(own.profile, n, dismissed=own.dismissed, **wishes)
+            return self._shown(records, best)
 
     def rank(self, candidates: Candidates) -> Recommendations:
         """The app's own candidates, best first. Give `{id: tags}` if the shelf may lack some."""
@@ -301,6 +306,8 @@ class Device:
 
     def hold_key(self, share: FilePath) -> None:
         """Become a key holder: each sync then helps to open the totals of one group."""
+        from hushrec.device.keyholder import SHARE
+
         encoded = Path(share).read_bytes()
         if SHARE.decode(encoded).sum != self.deployment.sum:
             raise Refusal(Cause.KEY_CHANGED, f"{share} is a share of another deployment's key")
@@ -328,6 +335,8 @@ class Device:
                 now = Moment(self._clock(), done.notice.time)
                 answers, query, failure = self._neighbours(link, True).visit(now)
         if report and settings.share:
+            from hushrec.device.keyholder import SHARE, KeyHolder
+
             KeyHolder(self._store, SHARE.decode(settings.share)).answer(attempts)
         with self._store.snapshot() as records:
             version = self._personal.version(records)
@@ -379,9 +388,7 @@ class Device:
             self._log.add(records, entry, self._clock())
 
     def _history(self, records: Records) -> list[Event]:
-        if (entries := self._log.entries(records)) is not self._read[0]:
-            self._read = entries, [each.event for each in merged(entries, self._scale)]
-        return self._read[1]
+        return [each.event for each in merged(self._log.entries(records), self._scale)]
 
     def _shown(self, records: Records, listed: Recommendations) -> Recommendations:
         allowed = self._personal.release(records, listed.items)

@@ -4,10 +4,9 @@ Each is imported only when it is asked for.
 """
 
 from collections.abc import Mapping
-from importlib.metadata import EntryPoints, entry_points
 from inspect import isabstract
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -15,6 +14,9 @@ from hushrec.data.scale import Scale
 from hushrec.errors import InputError
 from hushrec.models.learner import Learner
 from hushrec.models.method import DEFINED, settings_of
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
 
 LEARNERS = {
     "factors": "hushrec.models.factors.learner:Factors",
@@ -68,7 +70,9 @@ def _installed(name: str) -> type[Learner] | None:
     return method
 
 
-def _entry_points() -> EntryPoints:
+def _entry_points() -> "EntryPoints":
+    from importlib.metadata import entry_points  # slow, and a device seldom needs it
+
     return entry_points(group="hushrec.learners")
 
 

@@ -100,7 +100,8 @@ class LocalServers:
     def deliver(self, delivery: Delivery) -> Iterator[Batch]:
         task, training = delivery.task, self.training()
         key, own = self.recommender.verification_key(task.round.plan), task.secure_sum
-        locked = not isinstance(own, WordSum) or own.vector_bytes(task.round) < _LONG_REPORT_BYTES
+        short = not isinstance(own, WordSum) or own.vector_bytes(task.round) < _LONG_REPORT_BYTES
+        locked = own.hides and short
         jobs = (batch.job(task, key) for batch in delivery.batches)
         outcomes = self._workers.map(report_and_add, jobs, locked=locked)
         for batch, outcome in zip(delivery.batches, outcomes, strict=True):

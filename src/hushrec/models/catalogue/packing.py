@@ -21,3 +21,10 @@ def packed_shapes(name: str, rows: int, width: int) -> Shapes:
 def unpacked(arrays: State, name: str, rows: Positions | slice = slice(None)) -> Floats:
     matrix, scales = arrays[name][rows], arrays[f"{name}_scales"][rows]
     return np.asarray(np.multiply(matrix, scales[:, None], dtype=np.float32))
+
+
+def dots(people: Floats, items: Floats) -> Floats:
+    """People × items. For one person, waking the threads of BLAS costs more than they save."""
+    return np.asarray(
+        np.einsum("pk,ik->pi", people, items) if len(people) == 1 else people @ items.T
+    )

@@ -7,6 +7,7 @@ import numpy as np
 
 from hushrec.data.profiles import Floats, Profiles
 from hushrec.errors import FormatError
+from hushrec.models.catalogue.packing import dots
 from hushrec.models.method import State
 
 # People lean toward their past choices only in part, and a short profile says little about them.
@@ -66,7 +67,7 @@ class Exposure:
 
     def odds(self, tilts: Floats) -> Floats:
         """People × items: the logarithm of each chance, plus a number for each person."""
-        return np.asarray(tilts @ self.looks.T + self.fame)
+        return np.asarray(dots(tilts, self.looks) + self.fame)
 
     def total(self, tilts: Floats) -> Floats:
         """People × 1: that number, if these are all the items."""

@@ -9,7 +9,7 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.data.traits import Index, Traits
 from hushrec.models.catalogue.keyed import KeyedModel
-from hushrec.models.catalogue.packing import packed_shapes, unpacked
+from hushrec.models.catalogue.packing import dots, packed_shapes, unpacked
 from hushrec.models.catalogue.tags import Leanings, features
 from hushrec.models.factors.likings import liking_of, likings
 from hushrec.models.factors.lists import Exposure, check_variances, cosines, liked
@@ -73,7 +73,7 @@ class FactorModel(KeyedModel[Any]):
         own, factors = self.described(profiles), self.factors
         theirs, exposure = self._items(own.traits)
         tastes, tags = self._person(own, theirs)
-        margins = tastes[:, 1:] @ factors.loadings.T + factors.biases + self._by_tags(tags)
+        margins = dots(tastes[:, 1:], factors.loadings) + factors.biases + self._by_tags(tags)
         return self._tried(own, exposure) * liked(margins, factors.error)
 
     def chances(self, profiles: Profiles, margins: Floats) -> Floats:

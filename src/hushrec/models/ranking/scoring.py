@@ -7,7 +7,7 @@ import numpy as np
 
 from hushrec.data.profiles import Floats, Profiles
 from hushrec.data.traits import Keys, Traits, find
-from hushrec.models.catalogue.packing import packed_shapes, unpacked
+from hushrec.models.catalogue.packing import dots, packed_shapes, unpacked
 from hushrec.models.catalogue.recency import places
 from hushrec.models.catalogue.tags import Leanings, Sparse, features
 from hushrec.models.method import Figures, Shapes, State
@@ -120,11 +120,11 @@ class People:
     def blended(self, items: Items, blends: Floats) -> Floats:
         """People × items, from a blend for each person. It equals the weighted `components`."""
         fame, linear, taste, recent_taste, tags, recent_tags = blends.T.astype(np.float32)
-        scores = self._linear(self.factors @ items.factors.T, items.lifts, items.popularity)
+        scores = self._linear(dots(self.factors, items.factors), items.lifts, items.popularity)
         scores *= linear[:, None]
         scores += fame[:, None] * items.fame
         mixed = taste[:, None] * self.tastes[0] + recent_taste[:, None] * self.tastes[1]
-        scores += mixed @ items.directions.T
+        scores += dots(mixed, items.directions)
         if len(items.tags):
             whole, recent = (each.over(items.tags) for each in self.leanings)
             scores += (items.features @ (tags * whole + recent_tags * recent)).T

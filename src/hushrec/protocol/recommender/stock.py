@@ -1,6 +1,7 @@
 """The recommender's shelf: it follows the catalogue and the served model, and knows its past."""
 
 import hashlib
+from collections.abc import Iterable
 from contextlib import suppress
 from threading import Lock
 from typing import Any, Self
@@ -8,6 +9,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Positions
@@ -152,14 +154,16 @@ def _current(records: Records) -> bytes | None:
 
 
 def _fingerprints(listed: Catalogue, places: Positions) -> Positions:
-    """64 bits of all that a row holds."""
-    tags, encode = listed.tags, msgspec.msgpack.encode
-    names, starts = np.array(tags.names, object)[tags.indices].tolist(), tags.starts.tolist()
-    dates = np.full(len(listed), np.nan) if listed.added is None else listed.added
-    rows = (
-        (item, place, date, listed.titles.get(item), item in listed.withdrawn, names[first:end])
-        for item, place, date, first, end in zip(
-            listed, places.tolist(), dates.tolist(), starts, starts[1:], strict=False
-        )
-    )
-    return np.frombuffer(b"".join([xxhash.xxh3_64_digest(encode(row)) for row in rows]), "<i8")
+    """64 bits of all that a row holds. Its place in the catalogue stands for its id."""
+    rows = np.zeros((len(listed), 5), np.uint64)
+    rows[:, 0] = places
+    rows[:, 1] = (np.full(len(listed), np.nan) if listed.added is None else listed.added).view("u8")
+    rows[listed.positions(listed.withdrawn), 2] = 1
+    rows[listed.positions(listed.titles), 3] = _hashes(map(str.encode, listed.titles.values()))
+    tags = _hashes(map(str.encode, listed.tag_names))[listed.tags.indices]
+    np.add.at(rows[:, 4], listed.tags.owners, tags)
+    return _hashes(rows.view("V40").ravel().tolist()).view(np.int64)
+
+
+def _hashes(texts: Iterable[bytes]) -> NDArray[np.uint64]:
+    return np.frombuffer(b"".join(map(xxhash.xxh3_64_digest, texts)), "<u8")
