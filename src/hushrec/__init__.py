@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from hushrec.evaluation.comparison import compare as compare
     from hushrec.evaluation.metrics import Evaluation as Evaluation
     from hushrec.evaluation.metrics import evaluate as evaluate
+    from hushrec.evaluation.replay.run import replay as replay
     from hushrec.evaluation.simulation.run import simulate as simulate
     from hushrec.evaluation.trial import Trial as Trial
     from hushrec.evaluation.trial import Watcher as Watcher
@@ -66,6 +67,7 @@ _HOMES = {
     "load": "models.loading",
     "read_catalogue": "data.reading",
     "read_events": "data.reading",
+    "replay": "evaluation.replay.run",
     "read_ratings": "data.reading",
     "read_split": "data.reading",
     "simulate": "evaluation.simulation.run",

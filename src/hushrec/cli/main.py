@@ -6,7 +6,17 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from hushrec.cli import audit, comparing, demo, deploying, device, evaluating, operating, pages
+from hushrec.cli import (
+    audit,
+    comparing,
+    demo,
+    deploying,
+    device,
+    evaluating,
+    operating,
+    pages,
+    replaying,
+)
 from hushrec.cli.options import command_group
 from hushrec.cli.output import note
 from hushrec.cli.partner import commands as partner
@@ -15,6 +25,7 @@ from hushrec.errors import HushrecError
 app = command_group("Recommendations from ratings that no server sees.")
 app.add_typer(demo.app)
 app.add_typer(evaluating.app)
+app.add_typer(replaying.app)
 app.add_typer(comparing.app)
 app.add_typer(audit.app)
 app.add_typer(deploying.init, name="init")

@@ -26,13 +26,15 @@ from hushrec.errors import InputError
 if TYPE_CHECKING:
     from hushrec.data.reading.options import CatalogueOptions
     from hushrec.protocol.ledger import Budget
+    from hushrec.protocol.recommender.evidence import Figure
+    from hushrec.protocol.recommender.quality import LiveStatus
     from hushrec.protocol.recommender.quoting import Quote
-    from hushrec.protocol.recommender.versions import Versions
+    from hushrec.protocol.recommender.versions import Version, Versions
     from hushrec.service.recommender.operator import Operator
 
 app = command_group()
 items = command_group("Add and withdraw items.")
-models = command_group("List model versions, and roll back.")
+models = command_group("List model versions, and choose which is served.")
 tokens = command_group("Issue, list and revoke devices' tokens.")
 
 Folder = Annotated[Path, Argument(help="The recommender's folder.")]
@@ -52,6 +54,9 @@ def _operator(folder: Path) -> "Operator":
 def train(
     folder: Folder,
     *,
+    live: Annotated[
+        bool, Option("--live", help="Keep learning: a pulse every day, and trainings as they pay.")
+    ] = False,
     model: ModelName = None,
     warm: Annotated[bool, Option("--warm", help="Update the current model.")] = False,
     schedule: Annotated[
@@ -76,9 +81,9 @@ def train(
     close_round: Annotated[
         bool, Option("--close-round", help="Close the open round before its deadline.")
     ] = False,
-    cancel: Annotated[bool, Option("--cancel", help="End the training and the schedule.")] = False,
+    cancel: Annotated[bool, Option("--cancel", help="End all training.")] = False,
 ) -> None:
-    """Start a training, once or on a schedule."""
+    """Start training: live, once, or on a schedule."""
     with _operator(folder) as operator:
         if cancel:
             operator.cancel()
@@ -95,6 +100,7 @@ def train(
             exact=exact,
             warm=warm,
             per_period=schedule,
+            live=live,
             joins=joins,
             devices=devices,
             quorum=quorum,
@@ -105,7 +111,13 @@ def train(
         _show_quote(operator.quote(request), operator.deployment.policy.budget)
         if dry_run:
             return None
-        if operator.train(request).affordable_in and schedule:
+        quote = operator.train(request)
+        if live:
+            return say(
+                f"Live. A pulse closes every {deadline} with {request.order.min_cohort:,} reports or "
+                "more, and trainings share the budget with it. Follow it with `hushrec status`."
+            )
+        if quote.affordable_in and schedule:
             return say("Scheduled. Follow it with `hushrec status`.")
         return say(
             f"Started. A round closes at {request.order.pace.quorum:,} reports, or after "
@@ -154,7 +166,14 @@ def status(folder: Folder, as_json: AsJson = False) -> None:
     refusals = ", ".join(f"{count} {cause}" for cause, count in sorted(now.refusals.items()))
     facts = {
         "now": now.waiting,
-        "model": f"version {now.versions.current}" if now.versions.current else "none yet",
+        "model": _described(now.versions.served) or "none yet",
+        "newest": _described(now.versions.all[-1])
+        if now.versions.all and now.versions.all[-1] != now.versions.served
+        else None,
+        "live": now.live and _live_line(now.live),
+        "quality": now.live
+        and now.live.days
+        and _beside(now.live.days[-1].served, now.live.days[-1].popular),
         "catalogue": f"{now.catalogue.items:,} items, {now.catalogue.withdrawn:,} withdrawn",
         "helper": now.helper,
         "schedule": now.schedule and f"{now.schedule.per_period} trainings per budget period",
@@ -215,9 +234,44 @@ def roll_back(
     folder: Folder,
     version: Annotated[int | None, Argument(help="By default the one before the current.")] = None,
 ) -> None:
-    """Serve another version."""
+    """Serve another version, and pin it until `models release`."""
     with _operator(folder) as operator:
-        say(f"Devices get version {operator.roll_back(version)} at their next sync.")
+        say(f"Devices get version {operator.roll_back(version)} at their next sync. It is pinned.")
+
+
+@models.command("promote")
+def promote(
+    folder: Folder,
+    version: Annotated[int | None, Argument(help="By default the newest.")] = None,
+) -> None:
+    """Serve a version without waiting for evidence."""
+    with _operator(folder) as operator:
+        say(f"Devices get version {operator.promote(version)} at their next sync.")
+
+
+@models.command("release")
+def release(folder: Folder) -> None:
+    """Let better versions replace a pinned one again."""
+    with _operator(folder) as operator:
+        operator.release()
+    say("No version is pinned.")
+
+
+def _described(version: "Version | None") -> str | None:
+    if not version:
+        return None
+    figures = _beside(version.quality, version.popular) if version.quality else ""
+    return "; ".join(filter(None, [f"version {version.number}", version.verdict, figures]))
+
+
+def _beside(own: "Figure | None", popular: "Figure | None") -> str:
+    return (
+        f"nDCG@10 {own}, plain popularity {popular}" if own else "too few tallies for a figure yet"
+    )
+
+
+def _live_line(live: "LiveStatus") -> str:
+    return f"lists follow {live.blend}; {live.model} has {live.training_share:.0%} of the budget, the pulse the rest"
 
 
 def _when(time: float) -> str:
@@ -232,10 +286,17 @@ def _show_versions(versions: "Versions", budget: "Budget") -> None:
             _when(each.time),
             each.items,
             f"{budget.epsilon_of(each.cost):.3g}" if each.cost else "exact",
+            str(each.quality or ""),
+            str(each.popular or ""),
+            each.verdict,
         )
         for each in versions.all
     ]
-    print_table(rows, ("version", "model", "trained", "items", "ε"), text_columns=3)
+    print_table(
+        rows,
+        ("version", "model", "trained", "items", "ε", "nDCG@10", "popularity", "status"),
+        text_columns=8,
+    )
 
 
 @tokens.command("issue")

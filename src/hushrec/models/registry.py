@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 LEARNERS = {
     "factors": "hushrec.models.factors.learner:Factors",
     "ranking": "hushrec.models.ranking.learner:Ranking",
+    "pulse": "hushrec.models.pulse.learner:Pulse",
     "factors-em": "hushrec.models.factors.em:FactorsEM",
     "item-knn": "hushrec.models.item_knn:ItemKNN",
     "user-knn": "hushrec.models.user_knn:UserKNN",

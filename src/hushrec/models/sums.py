@@ -48,6 +48,11 @@ class Terms:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
+    def weighed(self, weights: Floats) -> "Terms":
+        """Each device's vector times its weight."""
+        each = np.repeat(weights, np.diff(self.starts)).astype(self.values.dtype)[:, None]
+        return Terms(self.starts, self.rows, self.values * each, self.tail * weights[:, None])
+
     def added(self, step: Step) -> Floats:
         """The sum of the vectors, in the clear."""
         from scipy.sparse import csc_array

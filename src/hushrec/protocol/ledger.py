@@ -65,6 +65,7 @@ def default_lifetime_epsilon(devices: int) -> float:
 class Debit(msgspec.Struct):
     when: Moment
     costs: np.ndarray
+    pulse: bool = False
 
 
 class Ledger(msgspec.Struct):
@@ -87,7 +88,7 @@ class Ledger(msgspec.Struct):
     def observe(self, budget: Budget, now: Moment) -> None:
         """Let go of the debits that both clocks call expired."""
         self.debits = [
-            Debit(each.when.at_most(now), each.costs)
+            Debit(each.when.at_most(now), each.costs, each.pulse)
             for each in self.debits
             if budget.counts(each.when, now)
         ]
@@ -95,6 +96,12 @@ class Ledger(msgspec.Struct):
     def recent(self, budget: Budget, now: Moment) -> Floats:
         counted = (each.costs for each in self.debits if budget.counts(each.when, now))
         return sum(counted, np.zeros_like(self.lifetime))
+
+    def recent_pulses(self, budget: Budget, now: Moment) -> tuple[Floats, Floats]:
+        """What went to pulses within the period, and to how many."""
+        costs = [each.costs for each in self.debits if each.pulse and budget.counts(each.when, now)]
+        none = np.zeros_like(self.lifetime)
+        return sum(costs, none), sum(map(np.sign, costs), none)
 
     def allowances(self, budget: Budget, now: Moment) -> Floats:
         period, life = (
@@ -104,14 +111,14 @@ class Ledger(msgspec.Struct):
         allowed: Floats = np.maximum(np.minimum(period, life), 0)
         return allowed
 
-    def charge(self, devices: Positions, costs: Floats, now: Moment) -> None:
+    def charge(self, devices: Positions, costs: Floats, now: Moment, pulse: bool = False) -> None:
         """Zeros get a debit too, so that the record's size tells nothing."""
         added = np.zeros_like(self.lifetime)
         added[devices] = costs
         self.lifetime = self.lifetime + added
-        if self.debits and self.debits[-1].when == now:
+        if self.debits and (self.debits[-1].when, self.debits[-1].pulse) == (now, pulse):
             added += self.debits.pop().costs
-        self.debits.append(Debit(now, added))
+        self.debits.append(Debit(now, added, pulse))
         self.revision += 1
 
     def blur(self, budget: Budget, now: Moment) -> None:

@@ -39,6 +39,7 @@ ROUNDING = 1 + 1e-9
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 Track = Literal["training", "pulse"]
 """Trainings on different tracks run side by side."""
+Pacing = Literal["", "schedule", "live"]
 
 _SMALLEST_SHARE_OF_NOISE = 4
 
@@ -68,6 +69,8 @@ class Plan(
     With `joins`, a device takes part in at most that many rounds and pays equally for each.
     `colluders` is set when devices add the noise: that many of a cohort may withhold theirs.
     `min_cohort` holds for each of the `groups`, and `max_cohort` for all of them together.
+    With `pacing`, devices spend less than `mu`, so as to last. The share `held_out` of them keep
+    one event out of a training, for its tally.
     `key` is the plan's own public key, and `verification` the digest of its verification key.
     """
 
@@ -86,6 +89,8 @@ class Plan(
     min_cohort: int
     max_cohort: int
     track: Track = "training"
+    pacing: Pacing = ""
+    held_out: float = 0.0
     key: bytes = b""
     verification: bytes = b""
 
@@ -100,6 +105,7 @@ class Plan(
             "the largest cohort", self.max_cohort, self.min_cohort * self.groups, MAX_COHORT
         )
         check_setting("mu", self.mu, 1e-6, 1e3)
+        check_setting("the share that holds out", self.held_out, 0.0, 1.0)
         check_setting("joins", self.joins, 1, MAX_STEPS)
         finest = NOISY_PRECISION if self.mu and self.key else 52
         for step in self.steps:

@@ -9,6 +9,7 @@ from hushrec.crypto.signing import Signer, verified
 from hushrec.errors import WrongKeyError
 from hushrec.formats import Body, Format
 from hushrec.models.method import State
+from hushrec.models.pulse.trending import Trends
 from hushrec.protocol.messages import Digest
 from hushrec.protocol.plan import WIRE, Count, Round, Turn
 from hushrec.protocol.refusals import Cause, Refusal
@@ -16,7 +17,7 @@ from hushrec.protocol.shelves import ShelfChange
 
 _SEAL_INFO = b"hushrec/1 personal server"
 
-Download = Literal["catalogues", "states", "models", "shelves"]
+Download = Literal["catalogues", "states", "models", "shelves", "trends"]
 """What is the same for every device, and is fetched by its name."""
 
 
@@ -42,6 +43,8 @@ class Notice(msgspec.Struct, frozen=True, kw_only=True):
     rounds: Annotated[list[OpenRound], msgspec.Meta(max_length=2)] = []
     model: Count | None
     model_id: bytes = b""
+    candidate_id: bytes = b""
+    trends_id: bytes = b""
     shelf: bytes = b""
     grant: Grant | None
 
@@ -98,4 +101,5 @@ class Publication(Generic[Body]):
 NOTICE: Publication[Notice] = Publication("notice", Notice, NoticeV1, sealed=False)
 ROUND_STATE = Publication("round-state", RoundState, sealed=True)
 MODEL = Publication("published-model", PublishedModel, sealed=True)
+TRENDS = Publication[tuple[bytes, Trends]]("trends", tuple[bytes, Trends], sealed=True)
 SHELF_CHANGE = Publication("shelf-change", ShelfChange, sealed=True)

@@ -53,7 +53,9 @@ def require_report_extra() -> None:
 
 @dataclass(frozen=True)
 class Series:
-    """A `reference` is dashed. A `histogram` counts the values of `x` and has no `y`.
+    """A `curve` has no markers, and a `reference` is dashed.
+
+    A `histogram` counts the values of `x` and has no `y`.
 
     Series whose labels agree up to the first colon share a colour.
     """
@@ -61,7 +63,7 @@ class Series:
     label: str
     x: Sequence[float]
     y: Sequence[float] = ()
-    kind: Literal["line", "reference", "dots", "histogram"] = "line"
+    kind: Literal["line", "curve", "reference", "dots", "histogram"] = "line"
     band: tuple[Sequence[float], Sequence[float]] | None = None
 
 
@@ -114,7 +116,7 @@ class Chart:
             elif each.kind == "reference":
                 axes.plot(each.x, each.y, "--", linewidth=1.2, **look)
             else:
-                axes.plot(each.x, each.y, marker=marker, **look)
+                axes.plot(each.x, each.y, marker=marker if each.kind == "line" else "", **look)
             if each.band:
                 axes.fill_between(each.x, *each.band, color=colour, alpha=0.18, linewidth=0)
         for (label, level), dashes in zip(self.levels.items(), cycle(("--", ":"))):

@@ -35,7 +35,7 @@ from hushrec.protocol.neighbours.relay import Relay
 from hushrec.protocol.neighbours.rules import query_rules
 from hushrec.protocol.neighbours.user_based import UserBased
 from hushrec.protocol.publishing import Grant
-from hushrec.protocol.recommender.versions import publish
+from hushrec.protocol.recommender.promotion import publish
 from hushrec.protocol.store import MemoryStore, MemoryVault
 
 _Desks = Callable[[str, Policy, int | None], Desk]

@@ -28,6 +28,7 @@ from hushrec.protocol.plan import DEFAULT_MIN_COHORT, Plan
 from hushrec.protocol.recommender.intake import REJECTIONS
 from hushrec.protocol.recommender.planning import Order
 from hushrec.protocol.recommender.trainings import NOTHING_LEARNED, learned_model
+from hushrec.protocol.recommender.versions import versions
 from hushrec.protocol.report_size import DEFAULT_REPORT_KB, largest_kb
 from hushrec.protocol.sums.registry import sum_named, sum_with_keys
 
@@ -91,13 +92,11 @@ def _outcome(servers: Servers, watcher: Watcher) -> Model[Any]:
     for past in training.history:
         if past.discarded:
             watcher.note(f"Round {past.turn.number + 1} was discarded: {past.discarded}.")
-    if training.trouble == NOTHING_LEARNED:
-        watcher.note(
-            "The sums held no more than noise, so a deployment would not serve this model."
-        )
-    elif training.phase != "finished":
+    if training.phase != "finished" and training.trouble != NOTHING_LEARNED:
         raise HushrecError(f"the training failed: {training.trouble}")
     with servers.store.snapshot() as records:
+        if not any(each.learned for each in versions(records).all):
+            watcher.note("The sums held no more than noise, so this model would replace no other.")
         return learned_model(records, training.plan)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from hushrec.cores import Workers
 from hushrec.crypto.signing import Signer
+from hushrec.data.events import Events
 from hushrec.data.ratings import Ratings
 from hushrec.evaluation.simulation.batches import Batch, report_and_add
 from hushrec.evaluation.simulation.devices import Delivery
@@ -16,6 +17,7 @@ from hushrec.protocol.deployment import Address, Deployment, Policy, SumKeys
 from hushrec.protocol.device.downloads import Fetch
 from hushrec.protocol.helper import Helper
 from hushrec.protocol.messages import RELEASE, Check, Release, Verdict
+from hushrec.protocol.plan import Track
 from hushrec.protocol.recommender import items
 from hushrec.protocol.recommender.planning import Order, draw_plan
 from hushrec.protocol.recommender.publisher import Publisher
@@ -53,7 +55,7 @@ class Servers(Protocol):
 class LocalServers:
     def __init__(
         self,
-        ratings: Ratings,
+        ratings: Ratings | Events,
         policy: Policy,
         secure_sum: SecureSum,
         keys: Sequence[DealtKey],
@@ -63,6 +65,7 @@ class LocalServers:
         self.helper_bytes: int | None = 0
         self.store: Store = MemoryStore()
         self._ratings, self._workers = ratings, workers
+        self.now = 0.0
         self._holders = [
             [_TimedHelper(self, workers, secure_sum, secret) for secret in key.secrets]
             for key in keys
@@ -95,7 +98,7 @@ class LocalServers:
     def fetch(self, request: Fetch) -> bytes:
         if request.kind != "notice":
             return self._publisher.download(request.kind, request.name)
-        return self._publisher.notice("", 0)
+        return self._publisher.notice("", self.now)
 
     def deliver(self, delivery: Delivery) -> Iterator[Batch]:
         task, training = delivery.task, self.training()
@@ -112,8 +115,11 @@ class LocalServers:
 
     def close_round(self) -> None:
         self.recommender.close(0, early=True)
+        self.advance("training")
+
+    def advance(self, track: Track) -> None:
         self.recommender.advance(
-            lambda: 0, ask=lambda n, r: self._holders[r.group][n - 1].release(r)
+            lambda: self.now, track, ask=lambda n, r: self._holders[r.group][n - 1].release(r)
         )
 
 

@@ -73,6 +73,11 @@ class KeyedModel(Model[AnyMethod]):
             added=np.where(misdated, np.where(new, newest + 1, np.nan), added)[kept],
         )
 
+    def popularity(self) -> Floats:
+        """Scores that list the most used items first, as the head does."""
+        rows = find(self.parameters["keys"], self.catalogue.traits.keys)
+        return np.where(rows < 0, -np.inf, -rows).astype(np.float32)
+
     def shared_tags(self, item: int, among: Positions | slice) -> Floats:
         """The cosine between the item's tags and those of the others."""
         own = self._features[[item]].toarray()[0]

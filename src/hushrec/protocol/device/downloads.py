@@ -7,7 +7,11 @@ from typing import Literal, TypeVar
 
 from hushrec.data.catalogue import Catalogue
 from hushrec.errors import FormatError, HushrecError
+from hushrec.models.catalogue.keyed import KeyedModel
+from hushrec.models.catalogue.untrained import Untrained
 from hushrec.models.method import State
+from hushrec.models.pulse.learner import Pulse
+from hushrec.models.pulse.tally import Lists
 from hushrec.protocol.deployment import Deployment
 from hushrec.protocol.device.personal import PersonalServer
 from hushrec.protocol.plan import WIRE, Plan, Round, catalogue_digest
@@ -51,6 +55,7 @@ class Downloads:
             notice = yield from self.notice()
             try:
                 yield from self.shelf(notice)
+                yield from self.trends(notice)
                 break
             except Refusal as refusal:
                 if not (refusal.cause is Cause.NOT_FOUND and tries_left):
@@ -73,12 +78,38 @@ class Downloads:
             with self._store.transaction() as records:
                 self.personal.change_shelf(records, sealed, base, notice.shelf)
 
+    def trends(self, notice: Notice) -> Fetching[None]:
+        with self._store.snapshot() as records:
+            if self.personal.trends_id(records) == notice.trends_id:
+                return
+        sealed = (yield Fetch("trends", notice.trends_id.hex())) if notice.trends_id else None
+        with self._store.transaction() as records:
+            self.personal.keep_trends(records, sealed)
+
+    def lists(self, notice: Notice, plan: Plan) -> Fetching[Lists | None]:
+        """What a pulse's tally compares. The candidate is fetched for this alone."""
+        if not isinstance(pulse := plan.learner, Pulse):
+            return None
+        candidate = None
+        if notice.candidate_id:
+            with self._store.snapshot() as records:
+                kept = self.personal.sealed_candidate(records, notice.candidate_id)
+            sealed = kept or (yield Fetch("models", notice.candidate_id.hex()))
+            with self._store.transaction() as records:
+                candidate = self.personal.candidate(records, sealed, notice.candidate_id)
+        with self._store.snapshot() as records:
+            served = self.personal.model(records)
+            if not isinstance(served, KeyedModel):
+                served = Untrained(self.personal.shelf(records), served.scale)
+        return Lists(served, candidate, pulse.since)
+
     def model(self, notice: Notice) -> Fetching[Refusal | None]:
         """Fetch the model unless a sound copy is here. Returns why it is unwanted, if it is."""
         with self._store.snapshot() as records:
             if notice.model is None or self.personal.holds(records, notice.model_id):
                 return None
-        sealed = yield Fetch("models", notice.model_id.hex())
+            promoted = self.personal.sealed_candidate(records, notice.model_id)
+        sealed = promoted or (yield Fetch("models", notice.model_id.hex()))
         try:
             with self._store.transaction() as records:
                 self.personal.keep_model(records, sealed, notice.model_id)

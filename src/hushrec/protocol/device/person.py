@@ -1,17 +1,19 @@
 """One person's side of a sync: their report is made on time, paid for and kept until it counts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import filterfalse
 from typing import Protocol, TypeVar
 
 import msgspec
 import numpy as np
 
-from hushrec.data.profiles import Floats, Profiles
+from hushrec.data.profiles import Profiles
 from hushrec.protocol.clipping import Vectors, zero_vectors
 from hushrec.protocol.deployment import Policy
 from hushrec.protocol.device.attendance import Attendance
 from hushrec.protocol.device.events import Entry, logged, profile_of
+from hushrec.protocol.device.pacing import FRESH_SECONDS, Histories, Marks, said, wants_fresh
 from hushrec.protocol.device.reports import Credential, Task, new_credential
 from hushrec.protocol.ledger import Ledger, Moment
 from hushrec.protocol.messages import REPORT
@@ -70,9 +72,19 @@ class Kept(msgspec.Struct, frozen=True):
     counted: bool = False
 
 
+class _Made(msgspec.Struct, frozen=True):
+    """A report and its cost, from the events up to `latest` and this `revision` of the ledger."""
+
+    report: bytes
+    cost: float = 0.0
+    latest: int | None = None
+    revision: int | None = None
+
+
 class Books(msgspec.Struct):
     attendance: Attendance
     ledger: Ledger
+    marks: Marks = msgspec.field(default_factory=Marks.of)
 
 
 def _books_from_v1(old: LedgerV1) -> Books:
@@ -124,16 +136,15 @@ class Person:
         """It returns at a moment that is fixed before a rating is read."""
         credential = self._credential(task)
         if not task.round.plan.mu:
-            return self._keep(task, now, *self._made(task, credential, now))
+            return self._keep(task, now, self._made(task, credential, now))
         started = self._timer.seconds()
-        self._rehearse(task)
+        self._rehearse(task, now)
         zeros = _hidden(task, zero_vectors(task.round), credential)
         rehearsed = self._timer.seconds()
         slot = _SLOT_SECONDS + _SLOT_SECONDS_PER_VALUE * task.round.step.length
         due = rehearsed + slot + _SLOT_REHEARSALS * (rehearsed - started)
         made = self._timer.by(due, partial(self._made, task, credential, now))
-        report, cost, revision = made or (zeros, np.zeros(1), None)
-        kept = self._keep(task, now, report, cost, revision, zeros)
+        kept = self._keep(task, now, made or _Made(zeros), zeros)
         self._timer.wait_until(due + _STORING_SECONDS)
         return kept
 
@@ -153,45 +164,61 @@ class Person:
                 _CREDENTIALS.put(records, (plan.digest, credential), plan.track)
         return credential
 
-    def _rehearse(self, task: Task) -> None:
+    def _rehearse(self, task: Task, now: Moment) -> None:
         """On made-up ratings. It loads what the real work needs, and shows this device's speed."""
         scale, known = self._policy.scale, task.catalogue.ids if task.catalogue else ()
-        items = [*known[:_REHEARSED_ITEMS], "made up"]
-        made_up = [Entry(0, item, scale.high if scale else 1, 0) for item in items]
-        _vectors(task, self._profile(task, made_up), np.ones(1))
+        items = enumerate([*known[:_REHEARSED_ITEMS], "made up"], 1)
+        made_up = [
+            Entry(n, item, scale.high if scale else 1, now.own * (n % 2)) for n, item in items
+        ]
+        own = Books(Attendance(), Ledger.of())
+        own.marks.salt[:] = 1
+        self._vectors(task, made_up, own, now)
 
-    def _profile(self, task: Task, entries: list[Entry]) -> Profiles:
-        assert task.catalogue is not None
-        keyed = not task.round.plan.learner.needs_catalogue
-        return profile_of(entries, task.catalogue, self._policy.scale, keyed)
-
-    def _made(self, task: Task, credential: Credential, now: Moment) -> tuple[bytes, Floats, int]:
-        """The report, its cost, and the revision of the ledger that allowed it."""
+    def _made(self, task: Task, credential: Credential, now: Moment) -> _Made:
         with self._store.snapshot() as records:
-            entries, ledger = logged(records), books(records).ledger
-        profile = self._profile(task, entries)
-        vectors = _vectors(task, profile, ledger.allowances(self._policy.budget, now))
-        return _hidden(task, vectors, credential), vectors.costs, ledger.revision
+            entries, own = logged(records), books(records)
+        vectors = self._vectors(task, entries, own, now)
+        report = _hidden(task, vectors, credential)
+        return _Made(report, float(vectors.costs[0]), _latest(entries), own.ledger.revision)
 
-    def _keep(
-        self,
-        task: Task,
-        now: Moment,
-        report: bytes,
-        cost: Floats,
-        revision: int | None,
-        zeros: bytes | None = None,
-    ) -> Kept:
+    def _vectors(self, task: Task, entries: list[Entry], own: Books, now: Moment) -> Vectors:
+        def is_fresh(entry: Entry) -> bool:
+            recent = entry.time is not None and entry.time > now.own - FRESH_SECONDS
+            return recent and entry.number > own.marks.pulse[0] and not entry.dismissed
+
+        def profile(some: Iterable[Entry]) -> Profiles:
+            assert task.catalogue is not None
+            keyed = not task.round.plan.learner.needs_catalogue
+            return profile_of(some, task.catalogue, self._policy.scale, keyed)
+
+        try:
+            if wants_fresh(task.round):
+                rest, fresh = (
+                    profile(filterfalse(is_fresh, entries)),
+                    profile(filter(is_fresh, entries)),
+                )
+            else:
+                rest, fresh = profile(entries), None
+            histories = Histories(_ONLY, np.array([_latest(entries)]), rest, fresh)
+            return said(task, histories, own.ledger, own.marks, self._policy.budget, now)
+        except Exception:
+            return zero_vectors(task.round)
+
+    def _keep(self, task: Task, now: Moment, made: _Made, zeros: bytes | None = None) -> Kept:
         """Store the report with its debit, in one transaction."""
         round, plan = task.round, task.round.plan
         with self._store.transaction() as records:
             own = books(records)
             own.attendance.willing(round, self._policy.budget, _ONLY)
-            if zeros and revision != own.ledger.revision:
+            if zeros and made.revision != own.ledger.revision:
                 # Another process has spent, or the person has asked to forget, in the meantime.
-                report, cost = zeros, np.zeros(1)
+                made = _Made(zeros)
+            report, cost = made.report, np.array([made.cost])
             own.attendance.enter(round, _ONLY, now)
-            own.ledger.charge(_ONLY, cost, now)
+            own.ledger.charge(_ONLY, cost, now, wants_fresh(round))
+            if made.latest is not None:
+                own.marks.advance(round, _ONLY, np.array([made.latest]), cost)
             read, most = REPORT.decode(report), round.cost if plan.mu else None
             nonce, beginning = read.ticket.nonce, bytes(read.vector[:32])
             sent = Sent(now.own, plan.model, round.number, len(report), most, nonce, beginning)
@@ -201,11 +228,8 @@ class Person:
         return kept
 
 
-def _vectors(task: Task, profile: Profiles, allowance: Floats) -> Vectors:
-    try:
-        return task.vectors(profile, allowance)
-    except Exception:
-        return zero_vectors(task.round)
+def _latest(entries: list[Entry]) -> int:
+    return entries[-1].number if entries else 0
 
 
 def _hidden(task: Task, vectors: Vectors, credential: Credential) -> bytes:

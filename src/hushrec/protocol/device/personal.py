@@ -8,11 +8,13 @@ import msgspec
 
 from hushrec.data.catalogue import Catalogue
 from hushrec.errors import FormatError, HushrecError
+from hushrec.models.catalogue.keyed import KeyedModel
 from hushrec.models.catalogue.untrained import Untrained
 from hushrec.models.loading import model_from_bytes
 from hushrec.models.model import Model
+from hushrec.models.pulse.trending import Trending
 from hushrec.protocol.deployment import Deployment
-from hushrec.protocol.publishing import MODEL, NOTICE, SHELF_CHANGE, Notice, NoticeV1
+from hushrec.protocol.publishing import MODEL, NOTICE, SHELF_CHANGE, TRENDS, Notice, NoticeV1
 from hushrec.protocol.quota import Shown
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, expendable
@@ -31,6 +33,8 @@ _SEALED_MODEL = expendable("sealed-model", bytes)
 _HELD = expendable("model-version", Held, {1: (int, Held)})
 _SHELF = expendable("shelf", bytes)
 _SHELF_DIGEST = expendable("shelf-digest", bytes)
+_SEALED_CANDIDATE = expendable("sealed-candidate", bytes)
+_SEALED_TRENDS = expendable("sealed-trends", bytes)
 _SHOWN = expendable("shown", Shown, {1: (ShownV1, shown_from_v1)})
 
 
@@ -41,7 +45,7 @@ class PersonalServer:
         self._notice: tuple[bytes, Notice] | None = None
         self._model: tuple[Held, Model[Any]] | None = None
         self._shelf = b"", Catalogue([])
-        self._listing: tuple[tuple[Held | None, bytes], Model[Any]] | None = None
+        self._listing: tuple[tuple[Held | None, bytes, bytes | None], Model[Any]] | None = None
 
     def read_notice(self, signed: bytes) -> Notice:
         if not self._notice or self._notice[0] != signed:
@@ -58,6 +62,36 @@ class PersonalServer:
         _SEALED_MODEL.put(records, sealed)
         _HELD.put(records, held)
         self._model = held, model
+
+    def sealed_candidate(self, records: Records, id: bytes) -> bytes | None:
+        """The stored one, if it is this model and undamaged."""
+        with suppress(HushrecError):
+            if (sealed := _SEALED_CANDIDATE.get(records)) and MODEL.read(
+                sealed, *self._keys
+            ).id == id:
+                return sealed
+        return None
+
+    def candidate(self, records: Records, sealed: bytes, id: bytes) -> KeyedModel[Any] | None:
+        """Keep it, and give it over the shelf if it can be tallied."""
+        held, model = self._opened(sealed)
+        if held.id != id:
+            raise FormatError("the recommender sent another model than it announced; sync again")
+        _SEALED_CANDIDATE.put(records, sealed)
+        return model.over(self.shelf(records)) if isinstance(model, KeyedModel) else None
+
+    def trends_id(self, records: Records) -> bytes | None:
+        """Empty if there are none, and None if they are damaged."""
+        with suppress(HushrecError):
+            sealed = _SEALED_TRENDS.get(records)
+            return TRENDS.read(sealed, *self._keys)[0] if sealed else b""
+        return None
+
+    def keep_trends(self, records: Records, sealed: bytes | None) -> None:
+        records.drop(_SEALED_TRENDS.name)
+        if sealed:
+            TRENDS.read(sealed, *self._keys)
+            _SEALED_TRENDS.put(records, sealed)
 
     def change_shelf(self, records: Records, sealed: bytes, base: bytes, result: bytes) -> None:
         change = SHELF_CHANGE.read(sealed, *self._keys)
@@ -100,14 +134,25 @@ class PersonalServer:
         return held.version if held else None
 
     def clear(self, records: Records) -> None:
-        for each in (_NOTICE, _SEALED_MODEL, _HELD, _SHELF, _SHELF_DIGEST):
+        for each in (
+            _NOTICE,
+            _SEALED_MODEL,
+            _SEALED_CANDIDATE,
+            _SEALED_TRENDS,
+            _HELD,
+            _SHELF,
+            _SHELF_DIGEST,
+        ):
             records.drop(each.name)
 
     def model(self, records: Records) -> Model[Any]:
         """The model over the shelf of the last sync; before any training, the fallback."""
-        basis = _HELD.get(records), _SHELF_DIGEST.get(records) or b""
+        basis = _HELD.get(records), _SHELF_DIGEST.get(records) or b"", _SEALED_TRENDS.get(records)
         if not self._listing or self._listing[0] != basis:
-            self._listing = basis, self._over_shelf(records, basis[0])
+            model = self._over_shelf(records, basis[0])
+            if basis[2] and isinstance(model, KeyedModel):
+                model = Trending(model, TRENDS.read(basis[2], *self._keys)[1])
+            self._listing = basis, model
         return self._listing[1]
 
     def notice(self, records: Records) -> Notice | None:
@@ -130,10 +175,10 @@ class PersonalServer:
     def release(self, records: Records, items: Sequence[str]) -> list[bool]:
         """Which of `items` may be shown, in order. Showing one again in a period is free.
 
-        So is any list before the first model, which shows nothing that was learned.
+        So is any list before the first model or trends, which shows nothing that was learned.
         """
         notice = self.notice(records)
-        if not (notice and notice.grant and items and _HELD.get(records)):
+        if not (notice and notice.grant and items and (_HELD.get(records) or notice.trends_id)):
             return [True] * len(items)
         periods = _SHOWN.get(records) or Shown()
         before = len(shown := periods.of(notice.grant))

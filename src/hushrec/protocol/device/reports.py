@@ -12,6 +12,8 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Profiles
 from hushrec.errors import FormatError
 from hushrec.models.method import State, misfit
+from hushrec.models.pulse.learner import Pulse
+from hushrec.models.pulse.tally import Lists
 from hushrec.protocol.clipping import Vectors, clip
 from hushrec.protocol.deployment import Policy
 from hushrec.protocol.messages import NONCE_BYTES, Report, Ticket
@@ -64,7 +66,7 @@ def vet_plan(plan: Plan, policy: Policy, pinned: SecureSum, *, consent: bool) ->
             "the plan names other keys than the deployment file; if they really changed, "
             "the app needs the new file",
         )
-    if plan.model not in policy.models:
+    if plan.model not in policy.models and not (plan.model == Pulse.name and plan.mu):
         raise refuse(f"the model {plan.model[:40]!r}")
     if plan.figures.scale != policy.scale:
         raise refuse("another rating scale")
@@ -102,7 +104,12 @@ class Task:
     """A round with its public state, validated before any rating is read."""
 
     def __init__(
-        self, round: Round, state: State, secure_sum: SecureSum, catalogue: Catalogue | None = None
+        self,
+        round: Round,
+        state: State,
+        secure_sum: SecureSum,
+        catalogue: Catalogue | None = None,
+        lists: Lists | None = None,
     ) -> None:
         plan = round.plan
         if not plan.key:
@@ -110,11 +117,15 @@ class Task:
         if problem := misfit(state, plan.learner.shapes(plan.figures, round.turn.step)):
             raise FormatError(f"the round's state is malformed: {problem}")
         self.round, self.secure_sum, self.catalogue = round, secure_sum, catalogue
+        self.lists = lists
         self.state = {name: _flushed(array) if plan.mu else array for name, array in state.items()}
 
-    def vectors(self, profiles: Profiles, allowances: Floats) -> Vectors:
+    def vectors(
+        self, profiles: Profiles, allowances: Floats, before: Profiles | None = None
+    ) -> Vectors:
         """A vector for each profile, within its allowance in μ². A real device is a batch of one.
 
+        A pulse's profiles hold the fresh events, and are tallied against the histories `before`.
         A crafted state can make a failure here depend on the ratings, so a device must hide it.
         """
         plan = self.round.plan
@@ -122,6 +133,11 @@ class Task:
             profiles = replace(profiles, values=scale.clamp(profiles.values))
         with np.errstate(all="ignore"):
             terms = plan.learner.terms(plan.figures, self.round.turn.step, self.state, profiles)
+            if isinstance(plan.learner, Pulse) and self.lists and before is not None:
+                terms = plan.learner.tallied(terms, self.lists.tallies(before, profiles))
+            if plan.pacing:
+                # The whole vector is weighed, so that its weight does not depend on its length.
+                terms = terms.weighed(np.sqrt(np.minimum(allowances / self.round.cost, 1)))
         return clip(terms, self.round, profiles.counts, allowances)
 
     def reports(self, vectors: Vectors, credentials: Sequence[Credential]) -> Iterator[Report]:

@@ -71,7 +71,9 @@ def sync(
     if not report:
         return outcome
     steps = [_send(reporter, upload) for upload in reporter.unsent(notice)]
-    steps += [_join(downloads, reporter, each, now) for each in notice.rounds if not each.counted]
+    steps += [
+        _join(downloads, reporter, notice, each, now) for each in notice.rounds if not each.counted
+    ]
     for step in steps:
         try:
             yield from step
@@ -101,7 +103,7 @@ def run(exchange: Exchange[Any, Result], answer: Callable[[Any], bytes]) -> Resu
 
 
 def _join(
-    downloads: Downloads, reporter: Reporter[Upload], offer: OpenRound, now: Moment
+    downloads: Downloads, reporter: Reporter[Upload], notice: Notice, offer: OpenRound, now: Moment
 ) -> Exchange[Upload, None]:
     deployment, plan = downloads.deployment, read_plan(offer.plan)
     secure_sum = vet_plan(plan, deployment.policy, downloads.pinned_sum, consent=reporter.consents)
@@ -109,8 +111,11 @@ def _join(
     reporter.admit(round, now)
     catalogue = yield from downloads.catalogue(plan)
     state = yield from downloads.state(round)
+    lists = yield from downloads.lists(notice, plan)
     # All input is valid by now, and only now is a rating read.
-    yield from _send(reporter, reporter.report(Task(round, state, secure_sum, catalogue), now))
+    yield from _send(
+        reporter, reporter.report(Task(round, state, secure_sum, catalogue, lists), now)
+    )
 
 
 def _send(reporter: Reporter[Upload], upload: Upload) -> Exchange[Upload, None]:

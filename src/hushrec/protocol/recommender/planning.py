@@ -24,6 +24,7 @@ from hushrec.protocol.plan import (
     MAX_SIGMA,
     NOISY_LIMIT,
     NOISY_PRECISION,
+    Pacing,
     Plan,
     Round,
     Track,
@@ -54,6 +55,10 @@ class Order(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     warm: bool = False
     seed: int | None = None
     track: Track = "training"
+    pacing: Pacing = ""
+    tallied: bool = False
+    """Whether a part of the budget goes to a quality figure, where the model can have one."""
+    held_out: float = 0.0
     report_kb: int | None = None
 
 
@@ -130,6 +135,8 @@ def _draft(
         min_cohort=order.min_cohort,
         max_cohort=order.max_cohort,
         track=order.track,
+        pacing=order.pacing if mu else "",
+        held_out=order.held_out,
     )
     return read_plan(
         (_on_noisy_grid(plan) if mu else _narrowed(plan, secure_sum.widest_sum)).encoded

@@ -10,6 +10,7 @@ from hushrec.protocol.publishing import (
     NOTICE,
     ROUND_STATE,
     SHELF_CHANGE,
+    TRENDS,
     Download,
     Grant,
     Notice,
@@ -18,7 +19,7 @@ from hushrec.protocol.publishing import (
     RoundState,
     state_name,
 )
-from hushrec.protocol.recommender import intake, versions
+from hushrec.protocol.recommender import intake, trends, versions
 from hushrec.protocol.recommender.records import PLANNED_CATALOGUE, TRAINING
 from hushrec.protocol.recommender.stock import Stock, without_shelf
 from hushrec.protocol.recommender.trainings import Trainings
@@ -49,13 +50,16 @@ class Publisher:
                 for each in TRAINING.all(records).values()
                 if each.phase == "open"
             ]
-            served = versions.versions(records).served
+            known, trends_id = versions.versions(records), trends.served_id(records)
+        served, candidate = known.served, known.numbered(known.candidate)
         notice = Notice(
             device=device,
             time=now,
             rounds=rounds,
             model=served.number if served else None,
             model_id=served.id if served else b"",
+            candidate_id=candidate.id if candidate else b"",
+            trends_id=trends_id,
             shelf=shelf,
             grant=grant,
         )
@@ -67,11 +71,19 @@ class Publisher:
             "catalogues": self._catalogue,
             "models": self._model,
             "shelves": self._shelf,
+            "trends": self._trends,
         }
         return makers[kind](name)
 
     def _shelf(self, name: str) -> bytes:
         return SHELF_CHANGE.issue(self.stock.change(name), *self._keys)
+
+    def _trends(self, name: str) -> bytes:
+        with self._trainings.store.snapshot() as records:
+            id, served = trends.served_id(records), trends.served(records)
+        if not served or id.hex() != name:
+            raise Refusal(Cause.NOT_FOUND, "the trends have changed meanwhile; sync again")
+        return TRENDS.issue((id, served), *self._keys)
 
     def _state(self, name: str) -> bytes:
         for training in self._trainings.trainings().values():

@@ -10,6 +10,7 @@ from hushrec.protocol.durations import device_seconds
 from hushrec.protocol.ledger import Budget, Ledger, Moment
 from hushrec.protocol.plan import Plan
 from hushrec.protocol.recommender.download_quote import download_bytes
+from hushrec.protocol.recommender.starting import whole_cost
 from hushrec.protocol.report_size import report_bytes
 from hushrec.protocol.sums.base import SecureSum
 
@@ -40,7 +41,7 @@ def quote(
     spent: Ledger,
     now: Moment,
 ) -> Quote:
-    rounds, cost = plan.rounds(), (plan.mu or 0) ** 2
+    rounds, cost = plan.rounds(), whole_cost(plan)
     joins = min(plan.joins or len(rounds), len(rounds))
     uploads = sorted(report_bytes(each, secure_sum) for each in rounds)
     return Quote(

@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Positions
 from hushrec.errors import HushrecError
+from hushrec.models.catalogue.keyed import KeyedModel
 from hushrec.models.catalogue.untrained import Untrained
 from hushrec.models.model import Model
-from hushrec.protocol.recommender import items, versions
+from hushrec.models.pulse.trending import Trending, Trends
+from hushrec.protocol.recommender import items, trends, versions
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.shelves import ShelfChange, change_name
 from hushrec.protocol.store import Records, Store, shelf
@@ -67,12 +69,17 @@ _SHELF = shelf("shelf", bytes)
 _PAST = shelf("past-shelves", _Past)
 
 
-def shelf_of(model: Model[Any] | None, whole: Catalogue, withdrawn: list[str]) -> Catalogue:
+def shelf_of(
+    model: Model[Any] | None, whole: Catalogue, withdrawn: list[str], trending: Trends | None = None
+) -> Catalogue:
     """A model that knows items by position brings its own, and needs only the withdrawals."""
     listable, noted = whole.withdrawing(withdrawn), withdrawn[-_NOTED_WITHDRAWALS:]
     if model and model.learner.needs_catalogue:
         model, noted = None, withdrawn
-    chosen = (model or Untrained(Catalogue([]))).shelf(listable)
+    model = model or Untrained(Catalogue([]))
+    if trending and isinstance(model, KeyedModel):
+        model = Trending(model, trending)
+    chosen = model.shelf(listable)
     if others := [item for item in noted if item not in chosen]:
         chosen = chosen.extended(Catalogue(others, withdrawn=others))
         return chosen.subset(np.argsort(whole.positions(chosen)))
@@ -113,8 +120,8 @@ class Stock:
             if (digest := _current(records)) is not None:
                 return digest
             basis, whole, gone = _basis(records), items.catalogue(records), items.withdrawn(records)
-            model = self._served(records, basis[1])
-        chosen = shelf_of(model, whole, gone)
+            model, trending = self._served(records, basis[1]), trends.served(records)
+        chosen = shelf_of(model, whole, gone, trending)
         encoded, places = chosen.to_bytes(), whole.positions(chosen)
         digest, marks = hashlib.sha256(encoded).digest(), _fingerprints(chosen, places)
         with self._store.transaction() as records:
@@ -143,7 +150,7 @@ def without_shelf(model: Model[Any]) -> Model[Any]:
 
 def _basis(records: Records) -> _Basis:
     served = versions.versions(records).served
-    return items.revision(records), served.id if served else b""
+    return items.revision(records) + trends.served_id(records), served.id if served else b""
 
 
 def _current(records: Records) -> bytes | None:

@@ -41,6 +41,8 @@ class Training(msgspec.Struct, kw_only=True):
     history: list[PastRound] = []
     rejected: int = 0
     """The reports that failed their proof."""
+    judged: tuple[int | None, int | None] = (None, None)
+    """The served version and the candidate when it began, which a tally is about."""
     trouble: str = ""
     """Why a closed round has not been opened yet, or why the training failed."""
 

@@ -13,7 +13,7 @@ from hushrec.protocol.helper import HelperCalls
 from hushrec.protocol.ledger import Moment
 from hushrec.protocol.plan import Plan, Round, Track, Turn
 from hushrec.protocol.plan_keys import KeyMaker, PlanKeys, commitment, keyed, verification_key
-from hushrec.protocol.recommender import intake, versions
+from hushrec.protocol.recommender import intake, promotion, versions
 from hushrec.protocol.recommender.records import (
     PLANNED_CATALOGUE,
     SPENDING,
@@ -87,9 +87,12 @@ class Trainings:
                 intake.clear_receipts(records, last)
             cohorts = [0] * plan.groups
             training = Training(encoded_plan=plan.encoded, pace=pace, since=now, cohorts=cohorts)
+            known = versions.versions(records)
+            training.judged = known.current, known.candidate
             TRAINING.put(records, training, track)
             STATE.put(records, as_arrays(state), track)
-            PLANNED_CATALOGUE.put(records, catalogue.to_bytes(), track)
+            if track == "training":
+                PLANNED_CATALOGUE.put(records, catalogue.to_bytes(), track)
         self._shared[track] = plan.key, key.shared
         return plan
 
@@ -130,7 +133,9 @@ class Trainings:
             records.drop(locked_name(name, track))
         UNPURGED.put(records, True)
         STATE.put(records, as_arrays(state), track)
-        if training.phase == "finished" and not plan.learner.learned(plan.figures, state):
+        gives_model = training.phase == "finished" and track == "training"
+        learned = gives_model and plan.learner.learned(plan.figures, state)
+        if gives_model and not (learned or _is_trial(plan, versions.versions(records))):
             training.phase, training.trouble = "failed", NOTHING_LEARNED
         TRAINING.put(records, training, track)
         if training.running:
@@ -138,11 +143,19 @@ class Trainings:
         if plan.key:
             _ENDED.put(records, (track, plan.key), plan.key.hex())
         spent, now = spending(records), training.since
-        spent.charge(np.zeros(1, int), np.array([training.cost]), Moment(now, now))
-        SPENDING.put(records, spent)
-        if training.phase == "finished":
-            cost = training.cost if plan.mu else None
-            versions.publish(records, self.vault, learned_model(records, plan), cost, now)
+        if track == "training" or not plan.pacing:
+            spent.charge(np.zeros(1, int), np.array([training.cost]), Moment(now, now))
+            SPENDING.put(records, spent)
+        if gives_model and training.phase == "finished":
+            promotion.publish(
+                records,
+                self.vault,
+                learned_model(records, plan),
+                training.cost if plan.mu else None,
+                now,
+                learned=learned,
+                judge="pulses" if plan.pacing == "live" else "tally" if plan.held_out else None,
+            )
 
     def tidy(self) -> None:
         """Purge what rounds have left, and have ended plans' keys erased. Failures are retried."""
@@ -189,6 +202,11 @@ def learned_model(records: Records, plan: Plan) -> Model[Any]:
     catalogue = Catalogue.from_bytes(PLANNED_CATALOGUE.need(records, plan.track))
     parameters = plan.learner.parameters(plan.figures, STATE.need(records, plan.track))
     return plan.learner.model(plan.figures, catalogue, parameters)
+
+
+def _is_trial(plan: Plan, known: versions.Versions) -> bool:
+    """A handful of devices learn nothing through noise. Their model displaces no real one."""
+    return bool(plan.mu) and plan.pacing != "live" and not (known.served and known.served.learned)
 
 
 def _refuse_if_running(training: Training | None) -> None:

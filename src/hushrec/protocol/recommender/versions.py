@@ -9,23 +9,30 @@ import msgspec
 from hushrec.formats import Format
 from hushrec.models.loading import model_from_bytes
 from hushrec.models.model import Model
-from hushrec.protocol.refusals import Cause, Refusal
+from hushrec.protocol.recommender.evidence import Evidence, Figure
 from hushrec.protocol.store import Records, Vault, shelf
 
 KEPT_VERSIONS = 10
-"""Besides the one that is served."""
+"""Besides the one that is served, and the candidate."""
 
 _MODELS = "models"
 _LATEST = Format("latest-version", int)
 
 
-class Version(msgspec.Struct, frozen=True):
+class Version(msgspec.Struct):
     number: int
     model: str
     items: int
     time: float
     cost: float | None
     """μ² of its training; None for exact sums."""
+    learned: bool = True
+    """False if its sums held no more than noise."""
+    quality: Figure | None = None
+    popular: Figure | None = None
+    """Plain popularity's quality, on the same events."""
+    verdict: str = ""
+    was_served: bool = True
 
     @property
     def id(self) -> bytes:
@@ -36,10 +43,19 @@ class Version(msgspec.Struct, frozen=True):
 class Versions(msgspec.Struct):
     all: list[Version] = []
     current: int | None = None
+    candidate: int | None = None
+    pinned: bool = False
+    evidence: Evidence = Evidence()
+    """The tallies since the served version or the candidate last changed."""
+    untallied: bool = False
+    """Whether the last one-off training still waits for its tally."""
 
     @property
     def served(self) -> Version | None:
-        return next((each for each in self.all if each.number == self.current), None)
+        return self.numbered(self.current)
+
+    def numbered(self, number: int | None) -> Version | None:
+        return next((each for each in self.all if each.number == number), None)
 
 
 _VERSIONS = shelf("versions", Versions)
@@ -49,32 +65,32 @@ def versions(records: Records) -> Versions:
     return _VERSIONS.get(records) or Versions()
 
 
-def publish(
-    records: Records, vault: Vault, model: Model[Any], cost: float | None, now: float
-) -> None:
-    known, witnessed = versions(records), vault.get(_LATEST.kind)
+def save(records: Records, known: Versions) -> None:
+    spare = [each for each in known.all if each.number not in (known.current, known.candidate)]
+    if old := [each.number for each in spare[:-KEPT_VERSIONS]]:
+        records.drop(_MODELS, list(map(str, old)))
+        known.all = [each for each in known.all if each.number not in old]
+    _VERSIONS.put(records, known)
+
+
+def add(
+    records: Records,
+    known: Versions,
+    vault: Vault,
+    model: Model[Any],
+    cost: float | None,
+    now: float,
+) -> Version:
+    """Store a model, without serving it."""
+    witnessed = vault.get(_LATEST.kind)
     used = [each.number for each in known.all] + [_LATEST.decode(witnessed) if witnessed else 0]
-    known.current = max(used) + 1
-    known.all.append(Version(known.current, model.learner.name, len(model.catalogue), now, cost))
-    records.write(_MODELS, {str(known.current): model.to_bytes()})
-    old = [each for each in known.all if each.number != known.current][:-KEPT_VERSIONS]
-    records.drop(_MODELS, [str(each.number) for each in old])
-    known.all = [each for each in known.all if each not in old]
-    _VERSIONS.put(records, known)
-    vault.put(_LATEST.kind, _LATEST.encode(known.current))
-
-
-def roll_back(records: Records, number: int | None) -> int:
-    """Serve another version; by default the one before the current."""
-    known = versions(records)
-    numbers = [each.number for each in known.all]
-    if number is None:
-        number = max((each for each in numbers if each < (known.current or 0)), default=0)
-    if number not in numbers:
-        raise Refusal(Cause.NOT_FOUND, f"there is no model version {number} to go back to")
-    known.current = number
-    _VERSIONS.put(records, known)
-    return number
+    new = Version(
+        max(used) + 1, model.learner.name, len(model.catalogue), now, cost, was_served=False
+    )
+    known.all.append(new)
+    records.write(_MODELS, {str(new.number): model.to_bytes()})
+    vault.put(_LATEST.kind, _LATEST.encode(new.number))
+    return new
 
 
 def stored_model(records: Records, number: int | None) -> Model[Any] | None:

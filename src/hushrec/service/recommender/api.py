@@ -7,6 +7,7 @@ import msgspec
 from hushrec.protocol.plan import Count
 from hushrec.protocol.recommender.items import ItemCounts
 from hushrec.protocol.recommender.planning import Order
+from hushrec.protocol.recommender.quality import LiveStatus
 from hushrec.protocol.recommender.training import Training
 from hushrec.protocol.recommender.versions import Versions
 
@@ -29,7 +30,7 @@ class Quota(Request, frozen=True):
     device: DeviceName | None = None
 
 
-class Rollback(Request, frozen=True):
+class VersionChoice(Request, frozen=True):
     version: Count | None = None
 
 
@@ -38,6 +39,7 @@ class TrainingRequest(Request, frozen=True):
 
     order: Order
     per_period: Annotated[int, msgspec.Meta(ge=1, le=1_000)] | None = None
+    live: bool = False
 
 
 class Token(msgspec.Struct, frozen=True):
@@ -51,6 +53,9 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     waiting: str
     """Why nothing is happening just now."""
     training: Training | None
+    pulse: Training | None
+    """The day's pulse, or a one-off training's tally."""
+    live: LiveStatus | None
     schedule: TrainingRequest | None
     versions: Versions
     catalogue: ItemCounts

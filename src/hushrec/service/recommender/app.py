@@ -7,10 +7,10 @@ from threading import Thread
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from prometheus_client import Gauge
 from starlette.concurrency import run_in_threadpool
 
-from hushrec.protocol.recommender import items, versions
+from hushrec.protocol.recommender import promotion, versions
+from hushrec.protocol.recommender.versions import Versions
 from hushrec.protocol.store import Records, Store
 from hushrec.service.folders import RecommenderFolder
 from hushrec.service.pages.operator_page import operator_page
@@ -18,8 +18,8 @@ from hushrec.service.recommender import enrolment
 from hushrec.service.recommender.api import (
     DeviceNames,
     Quota,
-    Rollback,
     TrainingRequest,
+    VersionChoice,
 )
 from hushrec.service.recommender.device_routes import (
     Gate,
@@ -28,6 +28,7 @@ from hushrec.service.recommender.device_routes import (
     upload_routes,
 )
 from hushrec.service.recommender.item_changes import ItemChanges
+from hushrec.service.recommender.metrics import add_metrics
 from hushrec.service.recommender.neighbour_routes import query_routes
 from hushrec.service.recommender.scheduler import Scheduler
 from hushrec.service.web import Json, Service, json_body, only, read_json
@@ -55,7 +56,7 @@ def recommender_app(folder: RecommenderFolder, store: Store) -> Service:
     app.include_router(_operator_routes(folder, scheduler, app))
     app.include_router(_backend_routes(folder, store, gate))
     app.include_router(operator_page(folder, scheduler, app.refusals))
-    _add_gauges(app, scheduler)
+    add_metrics(app.registry, store)
     return app
 
 
@@ -77,23 +78,32 @@ def _operator_routes(folder: RecommenderFolder, scheduler: Scheduler, app: Servi
     @router.post("/close-round")
     def close_round() -> Response:
         """Close the open round before its deadline, if it has the minimum cohort."""
-        scheduler.recommender.close(scheduler.clock(), early=True)
-        scheduler.wake.set()
+        scheduler.close_round()
         return Json(None)
-
-    def roll_back(records: Records, wanted: Rollback) -> int:
-        return versions.roll_back(records, wanted.version)
 
     def change_items(changes: ItemChanges) -> items.ItemCounts:
         added = changes.catalogue()
         with store.transaction() as records:
             return items.change(records, added, changes.withdraw, scheduler.clock())
 
+    def choosing(choose: Callable[[Versions, int | None], object]) -> Callable[[Any], object]:
+        def change(records: Records, wanted: VersionChoice) -> object:
+            result = choose(known := versions.versions(records), wanted.version)
+            versions.save(records, known)
+            return result
+
+        return _within(store, change)
+
     _post(router, "/quotes", TrainingRequest, scheduler.quote, "What a training would cost")
     _post(router, "/trainings", TrainingRequest, scheduler.train, "Start a training")
     _post(router, "/items", ItemChanges, change_items, "Add and withdraw items")
     _post(router, "/quotas", Quota, _within(store, enrolment.set_quota), "Limit recommendations")
-    _post(router, "/rollbacks", Rollback, _within(store, roll_back), "Serve another version")
+    for path, choose, summary in (
+        ("/rollbacks", promotion.roll_back, "Serve another version, and pin it"),
+        ("/promotions", promotion.promote, "Serve a version without evidence"),
+        ("/unpinnings", promotion.release, "Let better versions replace a pinned one again"),
+    ):
+        _post(router, path, VersionChoice, choosing(choose), summary)
     return router
 
 
@@ -137,28 +147,3 @@ def _within(store: Store, change: Callable[[Records, Any], object]) -> Callable[
             return change(records, request)
 
     return work
-
-
-def _add_gauges(app: Service, scheduler: Scheduler) -> None:
-    def cohort() -> int:
-        training = scheduler.recommender.training()
-        return sum(training.cohorts) if training else 0
-
-    def round_number() -> int:
-        training = scheduler.recommender.training()
-        return training.turn.number + 1 if training and training.running else 0
-
-    def rejected() -> int:
-        return sum(each.rejected for each in scheduler.recommender.trainings().values())
-
-    def model_version() -> int:
-        with scheduler.store.snapshot() as records:
-            return versions.versions(records).current or 0
-
-    for name, text, read in (
-        ("hushrec_cohort", "Reports in the current round.", cohort),
-        ("hushrec_round", "The current round, from 1; 0 between trainings.", round_number),
-        ("hushrec_rejected_reports", "Failed proofs in the latest training.", rejected),
-        ("hushrec_model_version", "The model that devices get; 0 for none.", model_version),
-    ):
-        Gauge(name, text, registry=app.registry).set_function(read)

@@ -57,6 +57,7 @@ class Operator:
         exact: bool = False,
         warm: bool = False,
         per_period: int | None = None,
+        live: bool = False,
         joins: int | None = None,
         devices: int | None = None,
         quorum: int | None = None,
@@ -68,6 +69,10 @@ class Operator:
         policy, secure_sum = self.deployment.policy, self.deployment.sum.secure_sum()
         if exact and epsilon is not None:
             raise InputError("exact sums have no epsilon; give one or the other")
+        if live and (exact or warm or per_period or joins or not deadline):
+            raise InputError(
+                "live training plans itself; drop exact, warm, joins and the schedule, and give its day a length"
+            )
         check_setting("trainings per period", per_period, 1, 1_000)
         check_setting("the quorum", quorum, policy.min_cohort * secure_sum.groups, MAX_COHORT)
         check_setting("the deadline in seconds", deadline, 0.0, 1e9)
@@ -86,8 +91,10 @@ class Operator:
             warm=warm,
             seed=seed,
             report_kb=report_kb,
+            pacing="schedule" if per_period else "",
+            tallied=not live,
         )
-        if not (exact or epsilon or per_period):
+        if not (exact or epsilon or per_period or live):
             # What the earlier trainings have left, if that is worth a training.
             left = self.quote(api.TrainingRequest(order)).affordable_epsilon - _EPSILON_STEP
             if (
@@ -102,8 +109,8 @@ class Operator:
         if secure_sum.shared:
             # Shares of noise are sized for the minimum cohort, so a low one wastes accuracy.
             least = max(policy.min_cohort, order.pace.quorum // (2 * secure_sum.groups))
-            order = replace(order, min_cohort=least)
-        return api.TrainingRequest(order, per_period)
+            order = order if live else replace(order, min_cohort=least)
+        return api.TrainingRequest(order, per_period, live)
 
     def quote(self, request: api.TrainingRequest) -> Quote:
         return self._link.json("POST", "/v1/quotes", request, Quote)
@@ -130,7 +137,13 @@ class Operator:
         return self._link.json("POST", "/v1/items", ItemChanges(withdraw=as_ids(items)), ItemCounts)
 
     def roll_back(self, version: int | None = None) -> int:
-        return self._link.json("POST", "/v1/rollbacks", api.Rollback(version), int)
+        return self._link.json("POST", "/v1/rollbacks", api.VersionChoice(version), int)
+
+    def promote(self, version: int | None = None) -> int:
+        return self._link.json("POST", "/v1/promotions", api.VersionChoice(version), int)
+
+    def release(self) -> None:
+        self._link.json("POST", "/v1/unpinnings", api.VersionChoice(), NoneType)
 
     def set_quota(self, items: int | None, days: float = 30, device: str | None = None) -> None:
         self._link.json("POST", "/v1/quotas", api.Quota(items, days, device), NoneType)

@@ -10,18 +10,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from hushrec.data.catalogue import Catalogue
-from hushrec.errors import HushrecError, InputError
+from hushrec.errors import HushrecError
 from hushrec.io.machine import MachineVault
-from hushrec.models.method import settings_of
-from hushrec.models.model import Model
-from hushrec.models.registry import learner_named
-from hushrec.protocol.device.reports import vet_plan
 from hushrec.protocol.durations import duration
 from hushrec.protocol.ledger import DAY, Moment
-from hushrec.protocol.plan import ROUNDING, Plan
-from hushrec.protocol.recommender import items, recovery, versions
-from hushrec.protocol.recommender.planning import Order, draw_plan
+from hushrec.protocol.plan import ROUNDING, Track
+from hushrec.protocol.recommender import items, live, recovery, starting, versions
+from hushrec.protocol.recommender.planning import Order
+from hushrec.protocol.recommender.quality import live_status
 from hushrec.protocol.recommender.quoting import Quote, quote
 from hushrec.protocol.recommender.records import TRAINING, spending
 from hushrec.protocol.recommender.rounds import Recommender
@@ -101,6 +97,7 @@ class Scheduler:
             ):
                 recommender.advance(self.clock, track)
                 _log_progress(before, recommender.training(track))
+        live.tick(recommender, self._policy, self.clock())
         with self.store.snapshot() as records:
             last, schedule = TRAINING.get(records, "training"), _SCHEDULE.get(records)
             if not schedule or (last and last.running):
@@ -112,9 +109,9 @@ class Scheduler:
         self._begin(replace(schedule.order, warm=warm))
 
     def quote(self, request: TrainingRequest) -> Quote:
-        plan, catalogue, earlier = self._planned(request.order)
+        plan, catalogue, earlier = starting.planned(self.recommender, self._policy, request.order)
         budget = self._policy.budget
-        if (plan.mu or 0) ** 2 * (request.per_period or 1) > budget.mu**2 * ROUNDING:
+        if starting.whole_cost(plan) * (request.per_period or 1) > budget.mu**2 * ROUNDING:
             raise Refusal(
                 Cause.OVER_BUDGET,
                 f"devices allow ε = {budget.epsilon:g} per {budget.days:g} days, and would refuse "
@@ -128,7 +125,12 @@ class Scheduler:
     def train(self, request: TrainingRequest) -> Quote:
         """A schedule that devices cannot afford yet starts when they can."""
         quoted = self.quote(request)
-        if not quoted.affordable_in or self._has_newcomers(request.order):
+        with self.store.snapshot() as records:
+            if live.LIVE.get(records) or (request.live and _SCHEDULE.get(records)):
+                raise Refusal(Cause.CONFLICT, "it trains by itself already; end that with --cancel")
+        if request.live:
+            live.start(self.recommender, self._policy, request.order, self.clock())
+        elif not quoted.affordable_in or self._has_newcomers(request.order):
             self._begin(request.order)
         elif not request.per_period:
             raise Refusal(
@@ -144,12 +146,22 @@ class Scheduler:
         return quoted
 
     def cancel(self) -> None:
-        """End the schedule and the running training."""
+        """End the schedule, or live training, and all that is running."""
         with self.store.transaction() as records:
-            scheduled, training = _SCHEDULE.get(records), TRAINING.get(records, "training")
+            standing = live.stop(records) | bool(_SCHEDULE.get(records))
             records.drop(_SCHEDULE.name)
-        if not scheduled or (training and training.running):
-            self.recommender.cancel(self.clock())
+            running = [each.plan.track for each in TRAINING.all(records).values() if each.running]
+        if not (standing or running):
+            raise Refusal(Cause.CONFLICT, "no training is running")
+        for track in running:
+            self.recommender.cancel(self.clock(), track)
+
+    def close_round(self) -> None:
+        """The training's; or, between trainings, the pulse's."""
+        training = self.recommender.training()
+        track: Track = "training" if training and training.running else "pulse"
+        self.recommender.close(self.clock(), track, early=True)
+        self.wake.set()
 
     def status(self, refusals: dict[str, int]) -> Status:
         helper = self._helper.health(self.recommender.sum.key_digest) if self._helper else None
@@ -158,6 +170,8 @@ class Scheduler:
             return Status(
                 waiting=self._trouble or self._waiting(records, training, schedule),
                 training=training,
+                pulse=TRAINING.get(records, "pulse"),
+                live=live_status(records),
                 schedule=schedule,
                 versions=versions.versions(records),
                 catalogue=items.counts(records),
@@ -165,26 +179,8 @@ class Scheduler:
                 refusals=refusals,
             )
 
-    def _planned(self, order: Order) -> tuple[Plan, Catalogue, Model[Any] | None]:
-        with self.store.snapshot() as records:
-            catalogue = items.catalogue(records)
-            earlier = versions.current_model(records) if order.warm else None
-        if not len(catalogue):
-            raise InputError("the catalogue is empty; fill it with `hushrec items add`")
-        if order.warm and earlier is None:
-            raise InputError("there is no model to update yet; train without --warm")
-        learner = learner_named(order.model, order.settings).deployed()
-        kb = order.report_kb or (self._policy.report_kb if order.mu else None)
-        order = replace(order, settings=settings_of(learner), report_kb=kb)
-        plan = draw_plan(order, catalogue, self._policy.scale, self.recommender.sum, earlier)
-        vet_plan(plan, self._policy, self.recommender.sum, consent=True)
-        return plan, catalogue, earlier
-
     def _begin(self, order: Order) -> None:
-        plan, catalogue, earlier = self._planned(order)
-        self.recommender.begin(
-            plan, catalogue, order.pace, self.clock(), seed=order.seed, earlier=earlier
-        )
+        plan = starting.start(self.recommender, self._policy, order, self.clock())
         log.info("began training %s, in %d rounds", plan.model, len(plan.steps))
 
     def _has_newcomers(self, order: Order) -> bool:
@@ -215,9 +211,21 @@ class Scheduler:
         if training and training.running:
             why = training.waiting(self.clock()) or "the round is about to close"
             cost = (training.plan.mu or 0) ** 2
+            if training.plan.pacing == "live":
+                return why
             if wait := spending(records).wait_for(cost, self._policy.budget, self._now()):
                 why += f". Devices of earlier trainings cannot afford it for {duration(wait)}"
             return why
+        if (pulse := TRAINING.get(records, "pulse")) and pulse.running:
+            why = pulse.trouble or pulse.waiting(self.clock()) or "it is about to close"
+            if (
+                pulse.plan.pacing
+                and min(pulse.cohorts) >= pulse.plan.min_cohort
+                and not pulse.closing
+            ):
+                left = max(pulse.since + pulse.pace.seconds - self.clock(), 0)
+                why = f"it has {sum(pulse.cohorts)} devices, and closes in {duration(left)}"
+            return f"the {'pulse' if pulse.plan.pacing else 'tally of the last training'} is open: {why}"
         if schedule:
             left = max(0, self._next_start(records, training, schedule) - self.clock())
             return f"the next training starts in {duration(left)}"
@@ -231,6 +239,7 @@ def _log_progress(before: Training, after: Training | None) -> None:
         return
     for past in after.history[len(before.history) :]:
         outcome = f"discarded: {past.discarded}" if past.discarded else "summed"
-        log.info("round %d, of %d reports, was %s", past.turn.number + 1, past.cohort, outcome)
-    if not after.running:
+        name = "the pulse" if after.plan.track == "pulse" else f"round {past.turn.number + 1}"
+        log.info("%s, of %d reports, was %s", name, past.cohort, outcome)
+    if not after.running and after.plan.track == "training":
         log.info("the training %s. %s", after.phase, after.trouble)

@@ -1,0 +1,1 @@
+"""Playing a stream of timed events through the deployed roles, on a simulated clock."""

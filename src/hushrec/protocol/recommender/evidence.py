@@ -1,0 +1,87 @@
+"""What noisy tallies show: a list's quality with its margin, and whether one list beats another."""
+
+import math
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from hushrec.models.method import State
+from hushrec.models.pulse.learner import Pulse
+from hushrec.models.pulse.tally import TALLY_LENGTH, Slot
+
+_Z_95 = 1.96
+_RISK = 0.01
+"""That a candidate which is no better ever passes, however many days it is tested."""
+_DAYS_TO_DECIDE = 5
+"""The daily test is sharpest after about this many days."""
+
+
+class Figure(msgspec.Struct, frozen=True):
+    """nDCG@10, and the half-width of its 95% interval."""
+
+    value: float
+    margin: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} ± {self.margin:.3f}"
+
+
+class Evidence(msgspec.Struct, frozen=True):
+    """Tallies added up: the devices' weighted values, and the variance of each one's noise."""
+
+    sums: tuple[float, ...] = (0.0,) * TALLY_LENGTH
+    variances: tuple[float, ...] = (0.0,) * TALLY_LENGTH
+    days: float = 0
+
+    @classmethod
+    def of(cls, pulse: Pulse, state: State) -> Self:
+        """A value that the pulse has no room for is 0, and has no variance."""
+        undo = np.divide(1, pulse.scales, out=np.zeros(TALLY_LENGTH), where=pulse.scales > 0)
+        return cls(
+            tuple((state["tally"] * undo).tolist()),
+            tuple(((state["noise"] * undo) ** 2).tolist()),
+            1,
+        )
+
+    def plus(self, other: "Evidence", memory: float = 1.0) -> "Evidence":
+        sums = memory * np.array(self.sums) + other.sums
+        variances = memory**2 * np.array(self.variances) + other.variances
+        return Evidence(
+            tuple(sums.tolist()), tuple(variances.tolist()), memory * self.days + other.days
+        )
+
+    def figure(self, slot: Slot) -> Figure | None:
+        """None while the weight itself may be noise. The margin is for noise and chance together."""
+        weight, doubt = self.sums[Slot.WEIGHT], self.variances[Slot.WEIGHT]
+        if weight <= 2 * _Z_95 * math.sqrt(doubt) or (doubt and not self.variances[slot]):
+            return None
+        value = min(max(self.sums[slot] / weight, 0), 1)
+        variance = self.variances[slot] + value**2 * doubt + value * (1 - value) * weight
+        return Figure(value, _Z_95 * math.sqrt(variance) / weight)
+
+    def lead(self) -> float:
+        """The candidate's over the model, in deviations."""
+        ahead, variance = self._lead()
+        return ahead / math.sqrt(variance) if variance else 0
+
+    def verdict(self) -> int:
+        """1 if the candidate is better, -1 if it is worse, and else 0. It may be asked every day.
+
+        The boundary is Robbins's normal mixture (Howard et al., Annals of Statistics 2021).
+        """
+        ahead, variance = self._lead()
+        if not variance:
+            return 0
+        prior = _DAYS_TO_DECIDE * self._noise_of_lead() / self.days
+        boundary = math.sqrt(
+            (variance + prior) * math.log((variance + prior) / (prior * 4 * _RISK**2))
+        )
+        return (ahead > boundary) - (ahead < -boundary)
+
+    def _noise_of_lead(self) -> float:
+        return self.variances[Slot.CANDIDATE] + self.variances[Slot.MODEL]
+
+    def _lead(self) -> tuple[float, float]:
+        chance = max(self.sums[Slot.SPREAD], 0) + math.sqrt(self.variances[Slot.SPREAD])
+        return self.sums[Slot.CANDIDATE] - self.sums[Slot.MODEL], self._noise_of_lead() + chance

@@ -1,0 +1,204 @@
+"""Always on: a pulse every day and a training every period, within one budget."""
+
+import math
+
+import msgspec
+from msgspec.structs import replace
+
+from hushrec.errors import InputError
+from hushrec.models.pulse.forecast import Forecast
+from hushrec.models.pulse.learner import Pulse
+from hushrec.models.pulse.tally import Slot
+from hushrec.models.pulse.trending import BLENDS
+from hushrec.models.registry import learner_named
+from hushrec.protocol.deployment import Policy
+from hushrec.protocol.device.pacing import FIRST_PULSE_SHARE
+from hushrec.protocol.ledger import DAY, Moment
+from hushrec.protocol.recommender import items, promotion, starting, trends, versions
+from hushrec.protocol.recommender.evidence import Evidence
+from hushrec.protocol.recommender.planning import Order
+from hushrec.protocol.recommender.records import STATE, TRAINING, spending
+from hushrec.protocol.recommender.training import Pace, Training
+from hushrec.protocol.recommender.trainings import Trainings
+from hushrec.protocol.refusals import Cause, Refusal
+from hushrec.protocol.store import Records, shelf
+
+_FIRST_PULSE = 0.1
+"""Its share of the budget. Nothing is known yet, and a training may need the rest."""
+_LEAST_SHARE, _MOST_SHARE = 0.25, 0.9
+_CLARITY_FOR_HALF = 25
+"""A training that stands this far out of its noise gets half of its largest share."""
+_SHARE_TO_TRUST = 0.6
+"""A first model that had this much is listed alone until the tallies say otherwise."""
+_USUAL_ROUND_DAYS = 4
+_MOST_HEARD_ITEMS = 20_000
+_MEMORY = 0.97
+_DAYS_FOR_REACH = 7
+_BLEND_NAMES = list(BLENDS)
+
+
+class Live(msgspec.Struct, kw_only=True):
+    """The deadline of `order` is the length of a day."""
+
+    order: Order
+    pulses: int = 0
+    tallies: Evidence = Evidence()
+    """The recent ones."""
+    blend: int = _BLEND_NAMES.index("trends and tags")
+    trained: bool = False
+    """Whether the blend was chosen with a model at hand."""
+    share: float = 0.0
+    """The training's, in the period from `began`."""
+    began: float | None = None
+
+
+LIVE = shelf("live", Live)
+_READ_PULSE = shelf("read-pulse", bytes)
+
+
+def start(trainings: Trainings, policy: Policy, order: Order, now: float) -> None:
+    if order.mu is None or learner_named(order.model, order.settings).needs_catalogue:
+        raise InputError("only factors and ranking can run live, and only with noise")
+    starting.planned(trainings, policy, order)
+    with trainings.store.transaction() as records:
+        if LIVE.get(records) or ((last := TRAINING.get(records, "training")) and last.running):
+            raise Refusal(Cause.CONFLICT, "a training is running; wait, or cancel it")
+        LIVE.put(records, Live(order=replace(order, pacing="live", tallied=False)))
+    tick(trainings, policy, now)
+
+
+def stop(records: Records) -> bool:
+    """Old trends would mislead, so they go too. Returns whether it was running."""
+    running = LIVE.get(records) is not None
+    records.drop(LIVE.name)
+    trends.serve(records, None)
+    return running
+
+
+def tick(trainings: Trainings, policy: Policy, now: float) -> None:
+    """Read the pulse that has ended, and open what is due. It can be repeated."""
+    with trainings.store.snapshot() as records:
+        live, read, tracks = LIVE.get(records), _READ_PULSE.get(records), TRAINING.all(records)
+    pulse, training = tracks.get("pulse"), tracks.get("training")
+    if pulse and not pulse.running and pulse.plan.digest != read:
+        with trainings.store.transaction() as records:
+            if _READ_PULSE.get(records) == read:
+                _READ_PULSE.put(records, pulse.plan.digest)
+                _read(records, pulse)
+            live = LIVE.get(records)
+    if not live:
+        return starting.start_tally(trainings, policy, now)
+    if live.pulses and not (training and training.running):
+        live = _train_if_due(trainings, policy, live, now)
+    if not (pulse and pulse.running):
+        _open_pulse(trainings, policy, live, now)
+    return None
+
+
+def training_share(live: Live, days: list[trends.Day], item_count: int) -> tuple[float, int]:
+    """The training's part of the budget, and the devices that a round of it would reach.
+
+    It follows how many devices come, which is public, and the noisy length of their histories.
+    """
+    order, recent = live.order, days[-_DAYS_FOR_REACH:]
+    daily = min(sum(day.cohort for day in recent) / max(len(recent), 1) / order.devices, 1)
+    reach = order.devices * (1 - (1 - daily) ** _USUAL_ROUND_DAYS)
+    # Where the pulse hears nothing, it has no use for a budget, and histories count as long.
+    doubt = 2 * math.sqrt(live.tallies.variances[Slot.RICHNESS])
+    weight = max(live.tallies.sums[Slot.WEIGHT], 0)
+    richness = min((max(live.tallies.sums[Slot.RICHNESS], 0) + doubt) / (weight + doubt + 1e-9), 1)
+    noise = math.sqrt(2 * min(item_count, _MOST_HEARD_ITEMS)) / (order.mu or 1)
+    clarity = reach * richness / noise
+    share = _MOST_SHARE * clarity**2 / (clarity**2 + _CLARITY_FOR_HALF**2)
+    return share * (share >= _LEAST_SHARE), max(round(reach), order.min_cohort)
+
+
+def _read(records: Records, pulse: Training) -> None:
+    plan, state, known = pulse.plan, STATE.need(records, "pulse"), versions.versions(records)
+    learner, live = plan.learner, LIVE.get(records)
+    if not isinstance(learner, Pulse) or "tally" not in state:
+        known.untallied = known.untallied and bool(plan.pacing)
+        return versions.save(records, known)
+    tally = Evidence.of(learner, state)
+    # If the versions changed in the meantime, devices tallied different ones.
+    steady = pulse.judged == (known.current, known.candidate)
+    trends.add_day(records, trends.Day(pulse.since, pulse.history[-1].cohort, known.current, tally))
+    if steady and known.served:
+        (promotion.weigh if learner.counts else promotion.decide)(known, tally)
+    known.untallied = known.untallied and learner.counts
+    versions.save(records, known)
+    if live and learner.counts:
+        _follow(live, tally, trained=known.served is not None)
+        LIVE.put(records, live)
+        earlier = trends.FORECAST.get(records) or Forecast.blank()
+        forecast = learner.forecast(earlier, plan.figures, state, items.catalogue(records))
+        if len(forecast.keys):
+            trends.FORECAST.put(records, forecast)
+            trends.serve(records, forecast.trends(live.blend))
+    return None
+
+
+def _follow(live: Live, tally: Evidence, *, trained: bool) -> None:
+    live.pulses += 1
+    live.tallies = live.tallies.plus(tally, _MEMORY)
+    if trained and not live.trained:
+        # The leads so far say nothing of the blends that have a model in them.
+        own = len(Slot)
+        sums = live.tallies.sums[:own] + (0.0,) * len(BLENDS)
+        live.tallies = replace(
+            live.tallies, sums=sums, variances=live.tallies.variances[:own] + sums[own:]
+        )
+        trusted = live.share > _SHARE_TO_TRUST or live.began is None
+        live.blend = _BLEND_NAMES.index("the model" if trusted else "trends and some taste")
+        live.trained = True
+    else:
+        live.blend = trends.best_blend(live.tallies, live.blend, trained=trained)
+
+
+def _train_if_due(trainings: Trainings, policy: Policy, live: Live, now: float) -> Live:
+    order, period = live.order, policy.budget.days * DAY
+    # A beginning in the future was stamped by a wrong clock.
+    if live.began is not None and 0 <= now - live.began < period:
+        return live
+    with trainings.store.snapshot() as records:
+        share, reach = training_share(live, trends.days(records), items.counts(records).items)
+        cost, served = share * (order.mu or 0) ** 2, versions.versions(records).served
+        if live.began is None and spending(records).wait_for(cost, policy.budget, Moment(now, now)):
+            return live
+    if share:
+        warm = served is not None and served.model == order.model
+        order = replace(order, mu=math.sqrt(cost), devices=reach, warm=warm)
+        steps = len(starting.planned(trainings, policy, order)[0].steps)
+        days = max((period / order.pace.seconds - 2) // steps, 1)
+        pace = Pace(order.pace.quorum, days * order.pace.seconds)
+        starting.start(trainings, policy, replace(order, pace=pace), now)
+    elif not live.share:
+        return live
+    with trainings.store.transaction() as records:
+        if stored := LIVE.get(records):
+            live = replace(stored, share=share, began=now if share else stored.began)
+            LIVE.put(records, live)
+    return live
+
+
+def _open_pulse(trainings: Trainings, policy: Policy, live: Live, now: float) -> None:
+    with trainings.store.snapshot() as records:
+        known = versions.versions(records)
+    order, candidate = live.order, known.numbered(known.candidate)
+    share, day = 1 - live.share if live.pulses else _FIRST_PULSE, order.pace.seconds
+    pulse = replace(
+        order,
+        model=Pulse.name,
+        settings={
+            "models": known.served is not None,
+            "since": candidate.time if candidate else 0.0,
+        },
+        mu=(order.mu or 0) * math.sqrt(share * FIRST_PULSE_SHARE),
+        # It ends with the day, however many have come: a device has one report in each pulse.
+        pace=Pace(order.max_cohort + 1, day - now % day),
+        track="pulse",
+        warm=False,
+        joins=None,
+        seed=None if order.seed is None else order.seed + live.pulses,
+    )
+    starting.start(trainings, policy, pulse, now)
