@@ -114,8 +114,9 @@ def train(
         quote = operator.train(request)
         if live:
             return say(
-                f"Live. A pulse closes every {deadline} with {request.order.min_cohort:,} reports or "
-                "more, and trainings share the budget with it. Follow it with `hushrec status`."
+                f"Live. A pulse closes every {deadline} with {request.order.min_cohort:,} "
+                "reports or more, and trainings share the budget with it. "
+                "Follow it with `hushrec status`."
             )
         if quote.affordable_in and schedule:
             return say("Scheduled. Follow it with `hushrec status`.")
@@ -271,7 +272,8 @@ def _beside(own: "Figure | None", popular: "Figure | None") -> str:
 
 
 def _live_line(live: "LiveStatus") -> str:
-    return f"lists follow {live.blend}; {live.model} has {live.training_share:.0%} of the budget, the pulse the rest"
+    share = f"{live.training_share:.0%}"
+    return f"lists follow {live.blend}; {share} of the budget trains {live.model}"
 
 
 def _when(time: float) -> str:

@@ -46,7 +46,7 @@ def replay(
     seed: int | None = None,
     watcher: Watcher | None = None,
 ) -> Replay:
-    """Play `events` through a live deployment, and score each from `from_day` on before it is stored.
+    """Play `events` through a live deployment, scoring each from `from_day` on.
 
     A device syncs on the days of its events, and on any other with the chance `visits`.
     """
@@ -105,7 +105,8 @@ def deployed(
         least = max(least, given.needed)
     if least < DEFAULT_MIN_COHORT:
         notes.append(
-            f"So few come each day that the minimum cohort is lowered from {DEFAULT_MIN_COHORT} to {least}."
+            f"So few come each day that the minimum cohort is lowered "
+            f"from {DEFAULT_MIN_COHORT} to {least}."
         )
         watcher.note(notes[-1])
     order = replace(

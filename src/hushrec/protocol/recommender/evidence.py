@@ -52,7 +52,7 @@ class Evidence(msgspec.Struct, frozen=True):
         )
 
     def figure(self, slot: Slot) -> Figure | None:
-        """None while the weight itself may be noise. The margin is for noise and chance together."""
+        """None while the weight itself may be noise. The margin is for noise and for chance."""
         weight, doubt = self.sums[Slot.WEIGHT], self.variances[Slot.WEIGHT]
         if weight <= 2 * _Z_95 * math.sqrt(doubt) or (doubt and not self.variances[slot]):
             return None

@@ -121,7 +121,9 @@ class Stock:
                 return digest
             basis, whole, gone = _basis(records), items.catalogue(records), items.withdrawn(records)
             model, trending = self._served(records, basis[1]), trends.served(records)
+            basis_if_whole = _basis(records, whole=True)
         chosen = shelf_of(model, whole, gone, trending)
+        basis = basis_if_whole if len(chosen) == len(whole) else basis
         encoded, places = chosen.to_bytes(), whole.positions(chosen)
         digest, marks = hashlib.sha256(encoded).digest(), _fingerprints(chosen, places)
         with self._store.transaction() as records:
@@ -148,16 +150,17 @@ def without_shelf(model: Model[Any]) -> Model[Any]:
     return model if model.learner.needs_catalogue else model.over(Catalogue([]))
 
 
-def _basis(records: Records) -> _Basis:
-    served = versions.versions(records).served
-    return items.revision(records) + trends.served_id(records), served.id if served else b""
+def _basis(records: Records, *, whole: bool = False) -> _Basis:
+    """Trends choose among the items, so they do not matter to a shelf that has them all."""
+    served, choice = versions.versions(records).served, b"+" + trends.served_id(records)
+    return items.revision(records) + choice * (not whole), served.id if served else b""
 
 
 def _current(records: Records) -> bytes | None:
     """None if the shelf is out of date."""
     if not (stocked := _STOCKED.get(records)):
         return None if items.counts(records).items else b""
-    return stocked[1] if stocked[0] == _basis(records) else None
+    return stocked[1] if stocked[0] in (_basis(records), _basis(records, whole=True)) else None
 
 
 def _fingerprints(listed: Catalogue, places: Positions) -> Positions:

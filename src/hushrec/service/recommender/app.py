@@ -9,7 +9,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from hushrec.protocol.recommender import promotion, versions
+from hushrec.protocol.recommender import items, promotion, versions
 from hushrec.protocol.recommender.versions import Versions
 from hushrec.protocol.store import Records, Store
 from hushrec.service.folders import RecommenderFolder

@@ -71,7 +71,8 @@ class Operator:
             raise InputError("exact sums have no epsilon; give one or the other")
         if live and (exact or warm or per_period or joins or not deadline):
             raise InputError(
-                "live training plans itself; drop exact, warm, joins and the schedule, and give its day a length"
+                "live training plans itself; drop exact, warm, joins and the schedule, "
+                "and give its day a length"
             )
         check_setting("trainings per period", per_period, 1, 1_000)
         check_setting("the quorum", quorum, policy.min_cohort * secure_sum.groups, MAX_COHORT)

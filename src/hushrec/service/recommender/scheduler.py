@@ -225,7 +225,8 @@ class Scheduler:
             ):
                 left = max(pulse.since + pulse.pace.seconds - self.clock(), 0)
                 why = f"it has {sum(pulse.cohorts)} devices, and closes in {duration(left)}"
-            return f"the {'pulse' if pulse.plan.pacing else 'tally of the last training'} is open: {why}"
+            name = "pulse" if pulse.plan.pacing else "tally of the last training"
+            return f"the {name} is open: {why}"
         if schedule:
             left = max(0, self._next_start(records, training, schedule) - self.clock())
             return f"the next training starts in {duration(left)}"
