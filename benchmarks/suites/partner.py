@@ -1,4 +1,4 @@
-"""Two companies, with even item ids at A and odd ones at B: accuracy, and speed beside phe."""
+"""Two companies, each with half of a data set's items: accuracy, and speed beside phe."""
 
 import time
 from collections.abc import Iterator
@@ -17,12 +17,15 @@ from hushrec.partner.company import Company
 from hushrec.partner.similarity.asking import Zeros
 
 BITS = 2048
+METHODS = "alone", "scheme", "pooled"
 CPU = time.process_time
 
 
 def run(bench: Bench) -> Iterator[Row]:
     for name in ("ml-100k", "ml-1m"):
         yield from _tastes(name, [_halves(*paths) for paths in bench.splits(name)])
+    for paths in bench.splits("amazon-beauty"):
+        yield from _tastes("amazon-beauty", [_shops(*paths, seed) for seed in range(3)])
     for paths in bench.splits("ml-100k")[:1]:
         a, b, _ = _halves(*paths)
         key = PrivateKey.generate(BITS)
@@ -38,29 +41,38 @@ def _halves(train, test) -> tuple[Ratings, Ratings, Ratings]:
     return half(known, 0), half(known, 1), half(read_ratings(test), 1)
 
 
+def _shops(train, test, seed: int) -> tuple[Ratings, Ratings, Ratings]:
+    known, held = read_ratings(train), read_ratings(test)
+    items = np.random.default_rng(seed).permutation(known.catalogue.extended(held.catalogue).ids)
+    at_a, at_b = (Catalogue(half.tolist()) for half in np.array_split(items, 2))
+    return known.over(at_a), known.over(at_b), held.over(at_b)
+
+
 def _tastes(name: str, splits: list[tuple[Ratings, Ratings, Ratings]]) -> Iterator[Row]:
     if not splits:
         return
     results = [evaluate_partnership(*split, seed=seed) for seed, split in enumerate(splits)]
 
-    def mean(customers: str, method: str, figure: str = "rmse") -> float:
-        return float(np.mean([getattr(r.row(customers, method), figure) for r in results]))
+    def means(customers: str, figure: str) -> list[float]:
+        rows = ([r.row(customers, method) for r in results] for method in METHODS)
+        return [float(np.mean([getattr(row, figure) for row in each])) for each in rows]
 
     for customers in ("all", "new"):
-        alone, ours, both = (mean(customers, method) for method in ("alone", "scheme", "pooled"))
         work = f"{name}, {customers} customers: tastes"
-        yield Row(f"{work}, RMSE (pooled {both:.4f})", ours, "", "B alone", alone)
-        yield Row(f"{work}, gap recovered", 100 * (alone - ours) / (alone - both), "%")
-        popular = mean(customers, "popular", "ndcg10")
-        yield Row(f"{work}, nDCG@10 (popular {popular:.4f})", mean(customers, "scheme", "ndcg10"))
+        if results[0].rmse:
+            alone, ours, both = means(customers, "rmse")
+            yield Row(f"{work}, RMSE (pooled {both:.4f})", ours, "", "B alone", alone)
+            yield Row(f"{work}, gap closed", 100 * (alone - ours) / (alone - both), "%")
+        alone, ours, both = means(customers, "ndcg10")
+        yield Row(f"{work}, nDCG@10 (alone {alone:.4f}, pooled {both:.4f})", ours)
+        yield Row(f"{work}, nDCG@10 over B's alone", ours / alone, "×")
     yield Row(f"{name}: the tastes job, matching included", results[0].seconds, "s")
 
     a, b, test = splits[0]
-    stars = np.random.default_rng(0).integers(1, 6, len(a)).astype(float)
-    random = evaluate_partnership(replace(a, profiles=replace(a.profiles, values=stars)), b, test)
-    yield Row(
-        f"{name}: RMSE above B alone, with random ratings at A", random.rmse - random.rmse_alone
-    )
+    ids = Ids(np.random.default_rng(0).permutation(a.users.ids).tolist())
+    shuffled = evaluate_partnership(replace(a, users=ids), b, test)
+    work = f"{name}, ids shuffled at A: {shuffled.verdict}, and B finds {shuffled.measured.verdict}"
+    yield Row(f"{work}; nDCG@10 over B's alone", shuffled.ndcg10 / shuffled.ndcg10_alone, "×")
 
 
 def _advisor(a: Company, b: Company, scheme: str, key: PrivateKey):

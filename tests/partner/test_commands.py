@@ -3,18 +3,20 @@ import os
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import get_args
 
 import polars as pl
 import pytest
-from partners import halves
+from partners import Partners, halves
 from support import FIXTURES, write_csv
 
 from hushrec import HushrecError, Refusal
 from hushrec.data.reading.customers import read_customers
 from hushrec.data.writing import write_table
 from hushrec.partner import messages as m
+from hushrec.partner.company import Company
+from hushrec.partner.records import use
 from hushrec.partner.schemes import SCHEMES, SchemeName
 from hushrec.service.local import free_address
 from hushrec.service.partner.client import connected
@@ -61,17 +63,17 @@ def test_from_nothing_to_a_file_of_recommendations(partner, tmp_path):
         assert "Firm A will learn" in shown and "--yes agrees to both steps" in shown
         counted = partner("B", "match", "b.csv", "--no-names", "--yes")
         assert "31. Nobody was named" in counted.out and "2 ids from the last" in counted.err
-        assert "1 to 10 at B" in partner("B", "match", "b.csv", "--scale", 1, 10, status=2).err
         matched = json.loads(partner("B", "match", "b.csv", "--names", "--yes", "--json").out)
         assert matched == {"customers": 37, "shared_users": 31, "named": True}
-        partner("B", "recommend", "b.csv", "--out", "lists.csv", "-n", 3, "--yes")
+        assert "1 to 10 at B" in partner("B", *ask, "--scale", 1, 10, status=2).err
+        written = partner("B", "recommend", "b.csv", "--out", "lists.csv", "-n", 3, "--yes")
+        assert "Verdict: no gain" in written.err
+        assert json.loads(partner("B", "gain", "b.csv", "--json").out)["verdict"] == "no gain"
         predicted = json.loads(partner("B", *ask, "--yes", "--json").out)["predictions"]
     lists = pl.read_csv("lists.csv")
     sources = dict(lists.select("customer", "source").rows())
-    assert [sources[c] for c in ("u0", "u7", "u39", "'=1+1")] == ["partner"] * 2 + [
-        "own",
-        "average",
-    ]
+    assert [sources[c] for c in ("u0", "u7", "'=1+1")] == ["average", "own", "average"]
+    assert os.name != "posix" or not (tmp_path / "lists.csv").stat().st_mode & 0o077
     assert lists.filter(customer="u0")["rank"].to_list() == [1, 2, 3]
 
     # A request made while A is down waits for it. A remembers what it allowed and released.
@@ -110,6 +112,33 @@ def test_the_sides_swap_and_other_certificates_are_refused(partner, tmp_path):
     assert partner("B", "log").out.count("began") == 1
 
 
+def test_a_key_does_not_start_with_lost_or_older_records(partner, tmp_path):
+    state = tmp_path / "A" / "state.db"
+    older = state.read_bytes()
+    with (
+        closing(PartnerFolder(tmp_path / "A").open_store()) as store,
+        store.transaction() as records,
+    ):
+        use(records, "runs")
+    newest = state.read_bytes()
+    state.write_bytes(older)
+    assert "an older copy" in partner("A", "serve", "a.csv", "--yes", status=2).err
+    state.unlink()
+    for command in ("serve", "match"):
+        assert "are missing" in partner("A", command, "a.csv", "--yes", status=2).err
+    state.write_bytes(newest)
+    partner("A", "log")
+
+
+def test_a_is_asked_again_if_its_file_lacks_the_matched_customers(partner, tmp_path):
+    partners = Partners(*map(Company, halves(40, 24)), tastes=True)
+    with closing(PartnerFolder(tmp_path / "A").open_store()) as partners.store_a:
+        partners.restart()
+        partners.matched()
+    write_csv(tmp_path / "few.csv", halves(10, 24)[0])
+    assert "few.csv lacks most" in partner("A", "serve", "few.csv", status=2).err
+
+
 def test_mistakes_are_explained_and_lose_nothing(partner, tmp_path):
     key = (tmp_path / "A" / "tls.key").read_bytes()
     partner("C", "init", "Firm C", "--key-bits", 2048)
@@ -124,7 +153,7 @@ def test_mistakes_are_explained_and_lose_nothing(partner, tmp_path):
         ("A", ["serve", "a.csv", "--allow", "basic"], "SCHEME=LIMIT"),
         ("A", ["serve", "a.csv", "--allow", "magic=1"], "no scheme"),
         ("A", ["serve", "a.csv", "--epsilon", 20], "lifetime"),
-        ("A", ["serve", "a.csv", "--kind", "plays"], "play counts"),
+        ("A", ["serve", "a.csv", "--kind", "plays", "--allow", "basic=1", "--yes"], "play counts"),
         ("B", ["recommend", "b.csv"], "--out"),
         ("B", ["recommend", "b.csv", "--out", "b.csv"], "is being read"),
         ("B", ["recommend", "b.csv", "--out", "lists.xlsx"], ".parquet"),

@@ -116,7 +116,7 @@ def test_each_side_limits_runs_and_set_sizes(side, limit, flag):
         partners.guest.match(again=True)
     if side == "A":
         with pytest.raises(Refusal, match=f"--max-{flag}"):
-            m.BEGIN(partners.send, m.Begin(bytes(16), partners.b.terms, 5))
+            m.BEGIN(partners.send, m.Begin(bytes(16), partners.b.terms(), 5))
 
 
 @pytest.mark.parametrize("lost", ["begin", "swap", "tags", "size", "matches", "confirm"])
@@ -135,22 +135,28 @@ def test_a_run_resumes_after_a_lost_reply_and_a_restart_of_both(lost):
     assert partners.guest.match()[0] == len(partners.guest.roster().customers) == 20
 
 
-@pytest.mark.parametrize(
-    ("at_b", "setting"),
-    [({"fold_case": True}, "fold_case: B folds"), ({"scale": Scale(1, 10)}, "scale: 1 to 5 at A")],
-)
-def test_partners_who_disagree_stop_at_the_handshake(at_b, setting):
-    partners = Partners(company(["ana"]), company(["ana"], **at_b))
-    with pytest.raises(Refusal, match=setting):
+def test_partners_who_fold_ids_differently_stop_at_the_handshake():
+    partners = Partners(company(["ana"]), company(["ana"], fold_case=True))
+    with pytest.raises(Refusal, match="fold_case: B folds"):
         partners.guest.match()
     assert not partners.wire
-    assert setting in partners.log("A")
+    assert "fold_case: B folds" in partners.log("A")
+
+
+def test_only_the_slides_schemes_need_one_scale(key):
+    b = company(["ana"], scale=Scale(1, 10))
+    partners = Partners(company(["ana"]), b, key, tastes=True, predictions={"basic": 1}).matched()
+    partners.guest.advisor("tastes", 1, 1)
+    with pytest.raises(Refusal, match="scale: 1 to 5 at A"):
+        partners.guest.advisor("basic", 1, 1)
 
 
 def test_another_version_is_named():
     partners = Partners(numbered(2), numbered(2))
-    with pytest.raises(Refusal, match="protocol version: 1 at A, 2 at B"):
-        m.HELLO(partners.send, m.Hello(msgspec.structs.replace(partners.b.terms, version=2), None))
+    with pytest.raises(Refusal, match="protocol version: 2 at A, 9 at B"):
+        m.HELLO(
+            partners.send, m.Hello(msgspec.structs.replace(partners.b.terms(), version=9), None)
+        )
 
 
 def test_folded_ids_match_and_merge():
@@ -162,7 +168,7 @@ def test_folded_ids_match_and_merge():
 
 
 def test_a_refuses_altered_and_damaged_messages():
-    partners = Partners(numbered(4), numbered(2, 6))
+    partners = Partners(numbered(4), numbered(2, 6), tastes=True)
     partners.agrees = lambda text: "not yet who" in text
     with pytest.raises(Refusal):
         partners.guest.match()

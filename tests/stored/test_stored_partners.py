@@ -2,13 +2,16 @@
 
 import json
 
+import numpy as np
 import pytest
 from partners import Partners, halves
 
+from hushrec.formats import Format
 from hushrec.partner import messages as m
 from hushrec.partner.company import Company
 from hushrec.partner.records import POLICY
 from hushrec.partner.similarity.asking import Zeros
+from hushrec.partner.tastes.basis import Basis
 from hushrec.protocol.refusals import Refusal
 from hushrec.service.partner.folder import PartnerFolder
 
@@ -27,7 +30,30 @@ def test_partners_keep_their_match_summaries_and_log(expected, tmp_path):
     partners.restart(tastes=True)
     assert len(partners.guest.roster().customers) == 20
     partners.predict("u7", ["i1"], "tastes")
-    assert partners.wire[-1][2].hex() == expected["partner"]["reply"]
+    [kind] = partners.received(m.SUMMARIES)[-1]
+    assert (kind.steps == released(expected)).all()
+
+
+def released(expected):
+    reply = Format("partner-summaries-reply", np.ndarray)
+    return reply.decode(bytes.fromhex(expected["partner"]["reply"]))
+
+
+def test_no_new_summary_uses_a_stored_basis_or_a_spent_budget(expected, tmp_path, monkeypatch):
+    partners, fitted, fit = reopened(tmp_path, 26), [], Basis.fit
+    monkeypatch.setattr(Basis, "fit", lambda *given: fitted.append(given[0]) or fit(*given))
+    partners.restart(tastes=True, edition=1)
+    partners.guest.match(again=True)
+    partners.predict("u7", ["i1"], "tastes")
+    new, old = partners.received(m.SUMMARIES)[-1]
+    assert (old.steps == released(expected)).all() and len(new.steps) == 6
+    [profiles] = fitted
+    assert profiles.counts[20:].any() and not profiles.counts[:20].any()
+
+    partners.restart(lifetime_epsilon=20.0)
+    partners.predict("u7", ["i1"], "tastes")
+    [fresh] = partners.received(m.SUMMARIES)[-1]
+    assert (len(fresh.steps), fresh.units) == (26, new.units)
 
 
 def test_the_slides_schemes_keep_their_sheets_zeros_lists_and_counts(expected, tmp_path):

@@ -11,16 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from hushrec.data.profiles import Floats, Positions, blocks
-from hushrec.models.factors.learner import Factors
-from hushrec.models.factors.model import FactorModel
+from hushrec.data.profiles import Floats, Positions
 from hushrec.models.lists import top
 from hushrec.partner.company import Company
 from hushrec.partner.schemes import Scheme
 from hushrec.partner.similarity import formulas
 from hushrec.partner.similarity.formulas import Distances
-from hushrec.partner.tastes.model import Informed, standardised
-from hushrec.partner.tastes.summaries import features_of
 
 Sources = NDArray[np.int8]
 
@@ -33,7 +29,6 @@ SHORTLIST = 2
 
 # The chance of liking an item, for errors of about a quarter of the scale.
 _STEEPNESS = 7
-_SCORES_PER_BLOCK = 2_000_000
 
 
 class Source(IntEnum):
@@ -77,54 +72,6 @@ class Advisor(ABC):
         for items, values, source in zip(*top(scores, n), sources.tolist(), strict=True):
             listed = values > -np.inf
             yield Listing(items[listed].tolist(), values[listed].tolist(), Source(source))
-
-
-class TasteAdvisor(Advisor):
-    """B's factor model, informed by a summary for each shared customer."""
-
-    def __init__(
-        self, company: Company, shared: Positions, summaries: NDArray[np.int64], seed: int | None
-    ) -> None:
-        super().__init__(company, shared)
-        alone = Factors().fit(company.ratings, seed=seed)
-        assert isinstance(alone, FactorModel)
-        self._alone = alone
-        if len(shared):
-            self._features = standardised(features_of(summaries))
-            self._informed = Informed.fit(alone, company.profiles.take(shared), self._features)
-
-    def predict(self, people: Positions, items: Positions) -> tuple[Floats, Sources]:
-        values = np.zeros(len(people))
-        order = np.argsort(people, kind="stable")
-        for rows in np.array_split(order, 1 + len(order) // 50_000):
-            known = self.places[people[rows]] >= 0
-            for chosen, informed in ((rows[known], True), (rows[~known], False)):
-                if len(chosen):
-                    values[chosen] = self._estimates(people[chosen], items[chosen], informed)
-        return values, np.where(items < 0, Source.AVERAGE, self._sources(people)).astype(np.int8)
-
-    def recommend(self, people: Positions, n: int) -> Iterator[Listing]:
-        costs = np.full(len(people), len(self.company.catalogue) + 300)
-        for block in blocks(costs, _SCORES_PER_BLOCK):
-            batch, places = self.company.profiles.take(people[block]), self.places[people[block]]
-            scores, known = np.zeros((len(batch), batch.item_count)), places >= 0
-            scores[~known] = self._alone.scores(batch.take(np.flatnonzero(~known)))
-            if known.any():
-                features = self._features[places[known]]
-                scores[known] = self._informed.scores(batch.take(np.flatnonzero(known)), features)
-            yield from self._listed(people[block], scores, self._sources(people[block]), n)
-
-    def _estimates(self, people: Positions, items: Positions, informed: bool) -> Floats:
-        distinct, which = np.unique(people, return_inverse=True)
-        profiles = self.company.profiles.take(distinct)
-        if not informed:
-            return self._alone.estimates(profiles, which, items).values
-        features = self._features[self.places[distinct]]
-        return self._informed.estimates(profiles, features, which, items)
-
-    def _sources(self, people: Positions) -> Sources:
-        rated = (people >= 0) & (self.company.profiles.counts[people] > 0)
-        return np.where(self.places[people] >= 0, Source.PARTNER, rated).astype(np.int8)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""One company's ratings, by the ids that it compares with its partner's."""
+"""One company's ratings or plays, by the ids that it compares with its partner's."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,6 +10,7 @@ import numpy as np
 from hushrec.data.catalogue import Id, Ids, as_id
 from hushrec.data.profiles import Positions, Profiles
 from hushrec.data.ratings import Ratings
+from hushrec.data.scale import Scale
 from hushrec.errors import InputError
 from hushrec.partner.messages import Terms
 
@@ -18,18 +19,13 @@ class Company:
     """`others` are customers who have rated nothing yet.
 
     `listed` has every id as the company writes it. Ids that fold alike are one customer in
-    `ratings`, and an item that several of them rated gets their mean.
+    `ratings`, and an item that several of them rated gets their mean, or all their plays.
     """
 
     def __init__(
         self, ratings: Ratings, others: Iterable[Id] = (), *, fold_case: bool = False
     ) -> None:
-        if ratings.scale is None:
-            raise InputError(
-                "partners work with ratings on a scale, and these are play counts; "
-                "if they are ratings, give --scale LOW HIGH"
-            )
-        self.scale, self.fold_case = ratings.scale, fold_case
+        self.fold_case = fold_case
         self.listed = list(dict.fromkeys([*ratings.users, *map(as_id, others)]))
         customers = Ids(dict.fromkeys(map(self._folded, self.listed)))
         profiles = _merged(
@@ -39,10 +35,18 @@ class Company:
         self.customers, self.profiles, self.catalogue = customers, profiles, ratings.catalogue
 
     @property
-    def terms(self) -> Terms:
-        return Terms(
-            scale=(float(self.scale.low), float(self.scale.high)), fold_case=self.fold_case
-        )
+    def scale(self) -> Scale:
+        if self.ratings.scale is None:
+            raise InputError(
+                "the slides' schemes need ratings on a scale, and these are play counts; "
+                "use the scheme tastes or, if they are ratings, give --scale LOW HIGH"
+            )
+        return self.ratings.scale
+
+    def terms(self, *, with_scale: bool = False) -> Terms:
+        """The scale may have been read from the values, so it is told only where it is needed."""
+        scale = (float(self.scale.low), float(self.scale.high)) if with_scale else None
+        return Terms(scale=scale, fold_case=self.fold_case)
 
     @cached_property
     def by_item(self) -> Profiles:
@@ -52,7 +56,7 @@ class Company:
     def digest(self) -> bytes:
         """Changes whenever the data does. It is never sent."""
         own = self.profiles
-        names = repr((self.customers.ids, self.catalogue.ids, self.scale)).encode()
+        names = repr((self.customers.ids, self.catalogue.ids, self.ratings.scale)).encode()
         return digest_of(names, own.starts.tobytes(), own.items.tobytes(), own.values.tobytes())
 
     def positions(self, ids: Iterable[Id]) -> Positions:
@@ -72,7 +76,7 @@ def _merged(ratings: Ratings, rows: Positions, customers: Ids) -> Profiles:
     if np.array_equal(rows, np.arange(len(rows))):
         return own.take(np.append(rows, np.full(len(customers) - len(rows), -1)))
     pairs, which = np.unique(rows[own.owners] * own.item_count + own.items, return_inverse=True)
-    values = np.bincount(which, own.values) / np.bincount(which)
+    values = np.bincount(which, own.values) / (np.bincount(which) if ratings.scale else 1)
     return Profiles.from_entries(
         *np.divmod(pairs, own.item_count), values, (len(customers), own.item_count)
     )

@@ -1,11 +1,12 @@
-"""What each side is told before it agrees: what the other will learn, and how long it takes."""
+"""What each side is told: what the other will learn, how long it takes, and what it brought."""
 
 from hushrec.partner.records import Policy
 from hushrec.partner.schemes import SCHEMES, TASTES, Scheme
+from hushrec.partner.tastes.worth import Worth
 
 # Rough, for one core of a server. They set an order of magnitude, no more.
 _SECONDS_PER_ID = 1.2e-4
-_SECONDS_PER_RATING = 1e-5
+_SECONDS_PER_RATING = 3e-5
 _SECONDS_PER_CIPHERTEXT = 3e-4
 
 
@@ -33,10 +34,10 @@ def to_serve(policy: Policy, own: str, partner: str, customers: int) -> str:
     ]
     if policy.tastes:
         lines.append(
-            f"- under tastes: {SCHEMES[TASTES].b_learns.format(a=own)}. The noise hides whether "
-            f"any one rating exists (ε = {policy.epsilon:g} a summary, "
-            f"{policy.lifetime_epsilon:g} in all, taking your item model as public), and does not "
-            "hide a customer's overall taste;"
+            f"- under tastes: {SCHEMES[TASTES].b_learns.format(a=own)}. The noise blurs whether "
+            f"any one value exists and what it is (ε = {policy.epsilon:g} a summary, "
+            f"{policy.lifetime_epsilon:g} in all), and does not hide a customer's overall taste. "
+            "It takes your catalogue, the list of items in your file, as public;"
         )
     lines += [
         f"- under {name}: up to {limit:,} {SCHEMES[name].b_learns.format(a=own)};"
@@ -75,3 +76,20 @@ def to_ask(scheme: Scheme, own: str, partner: str, ratings: int, ciphertexts: in
         f"Under {scheme.name}, {partner} will learn {scheme.a_learns.format(b=own)}.\n"
         f"You will learn {scheme.b_learns.format(a=partner)}.\n{time}"
     )
+
+
+def worth_lines(worth: Worth, partner: str) -> list[str]:
+    if not worth.findings:
+        return [
+            f"Verdict: no gain. Too few of the customers shared with {partner} have values here to "
+            "measure one, so your data alone is used."
+        ]
+    used = "where the gain is clear" if worth.verdict == "gain" else "nowhere"
+    lines = [f"Verdict: {worth.verdict}. {partner}'s summaries are used {used}. On held-out rows:"]
+    for each in worth.findings:
+        what = "lists (nDCG@10)" if each.measure == "ndcg10" else "ratings (RMSE)"
+        lines.append(
+            f"- {what}, {each.customers} shared customers: {each.alone:.4f} alone, better by "
+            f"{each.gain} on {each.tested:,}; {'used' if each.weight else 'not used'}."
+        )
+    return lines

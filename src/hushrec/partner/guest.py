@@ -1,11 +1,11 @@
 """Company B: it matches, asks and turns the answers into predictions and lists."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from msgspec.structs import replace
 
 from hushrec.crypto.paillier.keys import PrivateKey
 from hushrec.data.profiles import Floats, Positions
@@ -19,7 +19,6 @@ from hushrec.partner.advice import (
     NeighbourAdvisor,
     Neighbourhood,
     Sources,
-    TasteAdvisor,
 )
 from hushrec.partner.company import Company, digest_of
 from hushrec.partner.matching import RUNS, MatcherB, Progress, Roster
@@ -28,10 +27,15 @@ from hushrec.partner.records import log, used
 from hushrec.partner.schemes import DEFAULT_NEIGHBOURS, TASTES, Scheme, scheme_named
 from hushrec.partner.similarity.answering import Shared, require_left
 from hushrec.partner.similarity.asking import Asker
+from hushrec.partner.tastes.advisor import TasteAdvisor
+from hushrec.partner.tastes.alone import Alone
+from hushrec.partner.tastes.features import Features
+from hushrec.partner.tastes.worth import Worth, measure
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Store, shelf
 
 _AGREED = shelf("partner-agreed", bool)
+_WORTH = shelf("partner-worth", tuple[bytes, Worth])
 _LISTS = shelf("partner-unfinished-lists", tuple[bytes, Listing])
 
 
@@ -51,7 +55,10 @@ class Owner:
 
 
 class Guest:
-    """`key` is needed only by the slides' schemes. `seed` fixes the initial factors."""
+    """`key` is needed only by the slides' schemes. `seed` fixes B's models and held-out rows.
+
+    Once `tastes` has been used, `worth` has what B found the summaries to be worth.
+    """
 
     def __init__(
         self,
@@ -67,7 +74,8 @@ class Guest:
         self.company, self._store, self._send, self._owner = company, store, send, owner
         self._key, self._limits, self._seed = key, limits or Limits(), seed
         self._matcher = MatcherB(company, store, self._limits)
-        self.counts = Counter[str]()
+        self.partner, self.counts = owner.partner, Counter[str]()
+        self.worth: Worth | None = None
 
     def roster(self) -> Roster | None:
         """The outcome of the last match that ended."""
@@ -116,6 +124,8 @@ class Guest:
         neighbours: int = DEFAULT_NEIGHBOURS,
     ) -> tuple[Floats, Sources]:
         """The rating of `items[n]` by `people[n]`, and where each came from."""
+        if self.company.ratings.scale is None:
+            raise InputError("plays and purchases have no rating to predict; use recommend")
         most = int(np.unique(people[items >= 0], return_counts=True)[1].max(initial=1))
         advisor, left = self.advisor(scheme, neighbours, most)
         if left is not None:
@@ -165,8 +175,7 @@ class Guest:
             )
         offer = self._hello(name) if shared.customers else None
         if name == TASTES:
-            summaries = self._summaries(shared) if offer else np.zeros((0, 0), np.int64)
-            return TasteAdvisor(company, shared.rows, summaries, self._seed), None
+            return self._taste_advisor(shared), None
         if offer is None:
             return NeighbourAdvisor(company, shared.rows, None), None
         if self._key is None:
@@ -179,30 +188,50 @@ class Guest:
         return NeighbourAdvisor(company, shared.rows, asking), offer.predictions.get(name, 0)
 
     def _hello(self, scheme: str | None) -> m.Offer:
-        return m.HELLO(self._send, m.Hello(self.company.terms, scheme))
+        terms = self.company.terms(with_scale=scheme not in (None, TASTES))
+        return m.HELLO(self._send, m.Hello(terms, scheme))
 
     def _shared(self) -> Shared:
         if (roster := self.roster()) is None:
             raise InputError("the shared customers are not known yet; run `hushrec partner match`")
         return Shared(roster.name, roster.customers, self.company.positions(roster.customers))
 
-    def _summaries(self, shared: Shared) -> NDArray[np.int64]:
+    def _taste_advisor(self, shared: Shared) -> TasteAdvisor:
+        """What the summaries are worth is measured once for each state of the data."""
+        company, kinds = self.company, self._summaries(shared) if shared.customers else []
+        features = Features.of(kinds, len(shared.rows))
+        of = digest_of(company.digest, shared.name, m.SUMMARIES.reply.encode(kinds))
+        with self._store.snapshot() as records:
+            kept = _WORTH.get(records)
+        if kept is None or kept[0] != of:
+            self._owner.progress("Measuring the gain", 0)
+            kept = of, measure(company.ratings, shared.rows, features, self._seed)
+            with self._store.transaction() as records:
+                _WORTH.put(records, kept)
+                log(records, "B", "measured", " ".join(consent.worth_lines(kept[1], self.partner)))
+        self.worth, alone = kept[1], Alone(company.ratings, self._seed)
+        return TasteAdvisor(company, shared.rows, features, self.worth, alone, self._seed)
+
+    def _summaries(self, shared: Shared) -> list[m.Summaries]:
+        """One entry for each basis, with places in the whole roster."""
         self._require_scheme(scheme_named(TASTES), 0)
-        count, size, parts = len(shared.rows), m.SUMMARIES_PER_MESSAGE, []
+        count, size = len(shared.rows), m.SUMMARIES_PER_MESSAGE
+        kinds: defaultdict[object, list[m.Summaries]] = defaultdict(list)
         for start in range(0, count, size):
-            parts.append(part := m.SUMMARIES(self._send, m.Wanted(shared.name, start)))
-            width = parts[0].shape[-1] if part.ndim == 2 else 0
-            expected = min(size, count - start), width
-            if (
-                part.dtype != np.int64
-                or part.shape != expected
-                or width % 2
-                or not 4 <= width <= 66
-            ):
-                raise m.malformed("the summaries have the wrong shape")
+            for part in m.SUMMARIES(self._send, m.Wanted(shared.name, start)):
+                part.require_sound(min(size, count - start))
+                basis = part.opinions, *part.units, *part.deviations
+                kinds[basis].append(replace(part, places=part.places.astype(np.int64) + start))
+            if len(kinds) > 2:
+                raise m.malformed("the summaries are of too many kinds")
         with self._store.transaction() as records:
-            log(records, "B", TASTES, f"received {count:,} summaries")
-        return np.vstack(parts)
+            received = sum(len(part.places) for parts in kinds.values() for part in parts)
+            log(records, "B", TASTES, f"received {received:,} summaries")
+        arrays = "places", "steps", "mus"
+        return [
+            replace(parts[0], **{a: np.concatenate([getattr(p, a) for p in parts]) for a in arrays})
+            for parts in kinds.values()
+        ]
 
     def _require_scheme(self, scheme: Scheme, ciphertexts: int) -> None:
         """B agrees to each scheme once, by name."""

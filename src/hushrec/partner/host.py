@@ -4,35 +4,21 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from hushrec.errors import HushrecError, InputError
 from hushrec.partner import messages as m
 from hushrec.partner.company import Company
 from hushrec.partner.matching import RUNS, MatcherA
-from hushrec.partner.records import POLICY, Policy, log, use, used
+from hushrec.partner.records import POLICY, Policy, log, used
 from hushrec.partner.schemes import TASTES
 from hushrec.partner.similarity.answering import Answerer, Shared
-from hushrec.partner.tastes.summaries import Basis, noisy
-from hushrec.protocol.accounting import mu_of
+from hushrec.partner.tastes.releasing import Releaser
 from hushrec.protocol.refusals import Cause, Refusal
-from hushrec.protocol.store import Store, shelf
-
-
-class _Released(msgspec.Struct, frozen=True, array_like=True):
-    summary: list[int]
-    edition: int
-    spent: float
-    """The μ² of all this customer's summaries."""
-
-
-_BASIS = shelf("partner-basis", tuple[m.Terms, Basis])
-_RELEASED = shelf("partner-released", _Released)
+from hushrec.protocol.store import Store
 
 
 class Host:
-    """Making one stores `policy` as what A has agreed to. `seed` fixes the initial factors."""
+    """Making one stores `policy` as what A has agreed to. `seed` fixes no noise."""
 
     def __init__(
         self, company: Company, store: Store, policy: Policy, *, seed: int | None = None
@@ -43,7 +29,7 @@ class Host:
         self._matcher = matcher = MatcherA(company, store, policy)
         self._answerer = Answerer(company, store, policy)
         self._known: Shared | None = None
-        self._basis = self._settled_basis(seed) if policy.tastes else None
+        self._releaser = Releaser(company, store, policy, seed)
         with store.transaction() as records:
             if POLICY.get(records) != policy:
                 POLICY.put(records, policy)
@@ -82,12 +68,13 @@ class Host:
 
     def _hello(self, hello: m.Hello) -> m.Offer:
         company, policy = self._company, self._policy
-        company.terms.require_same(hello.terms)
+        company.terms().require_same(hello.terms)
         if hello.scheme is not None:
             policy.require(hello.scheme)
+            company.terms(with_scale=hello.scheme != TASTES).require_same(hello.terms)
         with self._store.snapshot() as records:
             return m.Offer(
-                customers=len(company.customers),
+                customers=0 if hello.scheme else len(company.customers),
                 items=len(company.catalogue),
                 limits=msgspec.convert(msgspec.structs.asdict(policy), m.Limits),
                 runs=used(records, RUNS),
@@ -96,6 +83,7 @@ class Host:
 
     def _confirm(self, confirm: m.Confirm) -> bool:
         confirmed, self._known = self._matcher.confirm(confirm), None
+        self._releaser.matched()
         return confirmed
 
     def _shared(self, name: bytes) -> Shared:
@@ -108,61 +96,20 @@ class Host:
             raise Refusal(
                 Cause.NOT_FOUND, "A does not have this match; use `partner match --again`"
             )
-        # Summaries made from the wrong file would be kept, and spend every budget on nothing.
-        if 2 * (known.rows < 0).sum() > len(known.rows):
-            raise Refusal(
-                Cause.CONFLICT,
-                "the file that A serves lacks most of the matched customers; "
-                "A should check it, or else use `partner match --again`",
-            )
         return known
 
     def _answer(self, question: m.Question) -> bytes:
         sheet = self._answerer.sheet_of(question)
         return self._answerer.answer(question, sheet, self._shared(sheet.roster))
 
-    def _summaries(self, wanted: m.Wanted) -> NDArray[np.int64]:
-        """Each is stored before it is sent, and repeated until a fresh one is due and paid for."""
-        policy, company, shared = self._policy, self._company, self._shared(wanted.roster)
-        policy.require(TASTES)
-        assert self._basis
+    def _summaries(self, wanted: m.Wanted) -> list[m.Summaries]:
+        self._policy.require(TASTES)
+        shared = self._shared(wanted.roster)
         part = slice(wanted.start, wanted.start + m.SUMMARIES_PER_MESSAGE)
-        customers, rows = shared.customers[part], shared.rows[part]
-        mu, budget = mu_of(policy.epsilon), mu_of(policy.lifetime_epsilon) ** 2
-        with self._store.transaction() as records:
-            stored = records.read(_RELEASED.name, customers)
-            held = {name: _RELEASED.format.decode(data) for name, data in stored.items()}
-            due = [
-                at
-                for at, last in enumerate(map(held.get, customers))
-                if last is None or (last.edition < policy.edition and last.spent + mu**2 <= budget)
-            ]
-            fresh = noisy(self._basis.sums(company.profiles.take(rows[due]), company.catalogue), mu)
-            for name, summary in zip((customers[at] for at in due), fresh.tolist(), strict=True):
-                spent = held[name].spent if name in held else 0.0
-                held[name] = _Released(summary, policy.edition, spent + mu**2)
-                _RELEASED.put(records, held[name], name)
-            use(records, TASTES, len(due))
-            repeated = len(customers) - len(due)
-            detail = f"released {len(due):,} summaries at ε = {policy.epsilon:g}"
-            log(records, "A", TASTES, f"{detail}, and repeated {repeated:,}")
-        return np.array([held[name].summary for name in customers], np.int64)
+        return self._releaser.summaries(shared.customers[part], shared.rows[part])
 
-    def _settled_basis(self, seed: int | None) -> Basis:
-        terms = self._company.terms
-        with self._store.snapshot() as records:
-            earlier = _BASIS.need(records) if used(records, TASTES) else None
-        if earlier is None:
-            earlier = terms, Basis.fit(self._company.ratings, seed)
-            with self._store.transaction() as records:
-                # Another process may have released summaries meanwhile.
-                if used(records, TASTES):
-                    earlier = _BASIS.need(records)
-                _BASIS.put(records, earlier)
-        if (earlier[0].scale, earlier[0].fold_case) != (terms.scale, terms.fold_case):
-            raise InputError(
-                f"summaries were released on the scale {earlier[1].scale} with fold_case = "
-                f"{str(earlier[0].fold_case).lower()}, and their budgets depend on that; "
-                "keep both settings, or serve with --no-tastes"
-            )
-        return earlier[1]
+
+def mostly_gone(company: Company, store: Store) -> bool:
+    """Whether the company lacks most of the matched customers. For A's eyes only."""
+    roster = MatcherA(company, store, m.Limits()).roster()
+    return bool(roster and Shared(b"", [], company.positions(roster.customers)).mostly_gone)

@@ -133,7 +133,7 @@ class MatcherA(_Matcher):
 
     def begin(self, begin: m.Begin) -> int:
         """Returns the number of A's customers."""
-        self._company.terms.require_same(begin.terms)
+        self._company.terms().require_same(begin.terms)
         with self._store.transaction() as records:
             run = self._run.get(records)
             if run is None or run.name != begin.run:
@@ -236,7 +236,7 @@ class MatcherB(_Matcher):
             named = self._proposed.get(records)
         if named:  # A may have finished already.
             return len(named.customers), True
-        if m.BEGIN(send, m.Begin(run.name, self._company.terms, run.own)) != run.theirs:
+        if m.BEGIN(send, m.Begin(run.name, self._company.terms(), run.own)) != run.theirs:
             raise Refusal(Cause.CONFLICT, "A's customers have changed; use `partner match --again`")
         left = [part for part in range(run.parts) if str(part) not in done]
         for count, _ in enumerate(spread(lambda part: self._swap(send, run, part), left), 1):

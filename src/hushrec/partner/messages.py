@@ -21,29 +21,31 @@ Side = Literal["A", "B"]
 Send = Callable[[str, bytes], bytes]
 """Carries a step's request to A, and returns A's reply."""
 
-VERSION = 1
+VERSION = 2
 MAX_CUSTOMERS = 5_000_000
 IDS_PER_MESSAGE = 4096
 SUMMARIES_PER_MESSAGE = 20_000
 CIPHERTEXTS_PER_MESSAGE = 4096
 MAX_SHEET_BYTES = 2**30
+_WIDEST_SUMMARY = 66
 
 Name = Annotated[bytes, msgspec.Meta(min_length=16, max_length=32)]
+Positive = Annotated[float, msgspec.Meta(ge=1e-12, le=1e12)]
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**31)]
 
 
 class Terms(msgspec.Struct, frozen=True, kw_only=True):
-    """What both sides must have alike."""
+    """What both sides must have alike. Only the slides' schemes need a `scale`."""
 
     version: int = VERSION
-    scale: tuple[float, float]
+    scale: tuple[float, float] | None
     fold_case: bool
 
     def require_same(self, at_b: "Terms") -> None:
         """Called on A's terms. Both sides see the message."""
         if self.version != at_b.version:
             problem = f"protocol version: {self.version} at A, {at_b.version} at B; upgrade hushrec"
-        elif self.scale != at_b.scale:
+        elif self.scale and at_b.scale and self.scale != at_b.scale:
             problem = "scale: {:g} to {:g} at A, {:g} to {:g} at B; give both the same --scale"
             problem = problem.format(*self.scale, *at_b.scale)
         elif self.fold_case != at_b.fold_case:
@@ -95,9 +97,12 @@ class Hello(msgspec.Struct, frozen=True):
 
 
 class Offer(msgspec.Struct, frozen=True, kw_only=True):
-    """What A has and allows. `runs` were used, and each scheme has `predictions` left."""
+    """What A has and allows. `runs` were used, and each scheme has `predictions` left.
 
-    customers: Annotated[int, msgspec.Meta(ge=1, le=MAX_CUSTOMERS)]
+    `customers` is told only for matching, and is else 0: one value can make a customer.
+    """
+
+    customers: Annotated[int, msgspec.Meta(ge=0, le=MAX_CUSTOMERS)]
     items: Annotated[int, msgspec.Meta(ge=1, le=2**31)]
     limits: Limits
     runs: int
@@ -143,6 +148,32 @@ class Wanted(msgspec.Struct, frozen=True):
     start: Count
 
 
+class Summaries(msgspec.Struct, frozen=True):
+    """Summaries on one basis, for these `places` among those wanted.
+
+    `steps` × `units` are noisy sums: `opinions` columns of opinions, a count, and then choices.
+    A sum's noise is its column's `deviations` over its customer's `mus`.
+    """
+
+    places: np.ndarray
+    steps: np.ndarray
+    mus: np.ndarray
+    opinions: Count
+    units: list[Positive]
+    deviations: list[Positive]
+
+    def require_sound(self, customers: int) -> None:
+        count, width = len(checked_positions(self.places, customers)), len(self.units)
+        if not (
+            (self.steps.shape, self.steps.dtype.name) == ((count, width), "int64")
+            and (self.mus.shape, self.mus.dtype.name) == ((count,), "float64")
+            and ((self.mus > 1e-6) & (self.mus < 1e6)).all()
+            and self.opinions + 2 <= width == len(self.deviations) <= _WIDEST_SUMMARY
+            and count
+        ):
+            raise malformed("the summaries have the wrong shape")
+
+
 class Sheet(msgspec.Struct, frozen=True, kw_only=True):
     """Announces B's encrypted ratings of some items, one row of `layout` for each of `people`.
 
@@ -186,7 +217,7 @@ TAGS = _step("tags", bytes, bytes)
 SIZE = _step("size", Size, bool)
 MATCHES = _step("matches", Matches, np.ndarray)
 CONFIRM = _step("confirm", Confirm, bool)
-SUMMARIES = _step("summaries", Wanted, np.ndarray)
+SUMMARIES = _step("summaries", Wanted, list[Summaries])
 SHEET = _step("sheet", Sheet, list[int])
 ROWS = _step("rows", Part, bool)
 QUESTION = _step("question", Question, bytes)

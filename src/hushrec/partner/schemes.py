@@ -35,7 +35,7 @@ SCHEMES = {
     for scheme in (
         Scheme(
             TASTES,
-            "each shared customer's broad tastes at {a}, and about how many items they rated "
+            "each shared customer's broad tastes at {a}, and about how many items they chose "
             "there, as a few noisy numbers",
             "that the summaries were fetched, and nothing more",
         ),

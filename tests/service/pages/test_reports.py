@@ -65,6 +65,10 @@ def test_a_report_on_tastes_claims_no_more_than_one_rating(opened, halves):
     assert "does not hide a customer's taste" in page.inner_text("#privacy")
     assert re.search("smallest ε|No ε", page.inner_text("#summary"))
     assert page.locator("#epsilon .plot, #shared .plot").count() == 2
+    assert "There is no gain" in page.inner_text("#summary")
+    assert "ε = 10: guessed right at most 82 times in 100" in page.inner_text("#epsilon")
+    rows = len(halves[1].read_text().splitlines()) - 1
+    assert f"24 customers and {rows} rows, of which" in page.inner_text("body")
     assert "Made-up person 1" in page.inner_text("#lists")
     assert set(page.locator("#lists li").all_inner_texts()) == {HOSTILE}
 

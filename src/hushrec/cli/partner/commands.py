@@ -3,7 +3,7 @@
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -27,7 +27,10 @@ from hushrec.cli.partner.options import (
     read_company,
 )
 from hushrec.errors import InputError
-from hushrec.partner.schemes import DEFAULT_NEIGHBOURS
+from hushrec.partner.schemes import DEFAULT_NEIGHBOURS, TASTES
+
+if TYPE_CHECKING:
+    from hushrec.partner.guest import Guest
 
 app = command_group("Two companies: joint recommendations without showing ratings.")
 app.add_typer(evaluating.app)
@@ -88,7 +91,7 @@ def serve(
     require_server_extra()
     from hushrec.partner import consent
     from hushrec.partner.guest import not_agreed
-    from hushrec.partner.host import Host
+    from hushrec.partner.host import Host, mostly_gone
     from hushrec.partner.records import POLICY, Policy
     from hushrec.service.partner.folder import PartnerFolder
     from hushrec.service.partner.server import serve_partner
@@ -101,7 +104,11 @@ def serve(
         policy = (agreed or Policy()).changed(allowing.given(), limits)
         company = read_company(home, reading, file)
         terms = consent.to_serve(policy, home.own.name, partner.name, len(company.customers))
-        if not agrees(terms, yes or policy == agreed):
+        if gone := policy.tastes and mostly_gone(company, store):
+            terms += (
+                f"\n{file} lacks most of the matched customers. Summaries made from it are kept."
+            )
+        if not agrees(terms, yes or (policy == agreed and not gone)):
             raise not_agreed()
         start_serving()
         serve_partner(home, Host(company, store, policy), store, host, port)
@@ -142,6 +149,35 @@ def match(
 
 @app.command()
 @grouped
+def gain(file: Export, *, as_json: AsJson = False, asking: Asking) -> None:
+    """At B: measure on your own held-out rows whether the partner's summaries help."""
+    from hushrec.partner.consent import worth_lines
+
+    with asking.guest(file) as guest:
+        guest.advisor(TASTES, DEFAULT_NEIGHBOURS, 0)
+    assert guest.worth
+    if as_json:
+        print_json(_worth(guest))
+    else:
+        say("\n".join(worth_lines(guest.worth, guest.partner)))
+
+
+def _worth(guest: "Guest") -> dict[str, Any]:
+    """The JSON keys for what B measured; none under the slides' schemes."""
+    from msgspec import to_builtins
+
+    return {"verdict": guest.worth.verdict, **to_builtins(guest.worth)} if guest.worth else {}
+
+
+def _note_worth(guest: "Guest") -> None:
+    from hushrec.partner.consent import worth_lines
+
+    if guest.worth:
+        note("\n".join(worth_lines(guest.worth, guest.partner)))
+
+
+@app.command()
+@grouped
 def predict(
     file: Export,
     customer: Annotated[str, Argument(help="One of your customers.")],
@@ -163,11 +199,12 @@ def predict(
         for unknown in (item for item, at in zip(asked, wanted, strict=True) if at < 0):
             note(f"You have no item {unknown!r}, so it is taken for an average one.")
         values, sources = guest.predict(people, wanted, scheme, neighbours)
+    _note_worth(guest)
     header = ("item", "source", "prediction")
     rows = list(zip(asked, map(source_name, sources), values.tolist(), strict=True))
     if as_json:
         predictions = [dict(zip(header, row, strict=True)) for row in rows]
-        print_json({"customer": customer, "predictions": predictions})
+        print_json({"customer": customer, "predictions": predictions, **_worth(guest)})
     else:
         print_table(rows, header, text_columns=2)
 
@@ -205,14 +242,16 @@ def recommend(
         if out:
             write_table(out, table)
         guest.forget_lists(people)
+    _note_worth(guest)
     if out:
         sources = Counter(table.filter(rank=1)["source"])
         counted = ", ".join(f"{count:,} {source}" for source, count in sources.most_common())
         note(f"Wrote {sources.total():,} lists to {out}. By source: {counted or 'none'}.")
         if as_json:
-            print_json({"lists": sources.total(), "sources": sources})
+            print_json({"lists": sources.total(), "sources": sources, **_worth(guest)})
     elif as_json:
-        print_json({"customer": customer, "items": table.drop("customer").to_dicts()})
+        items = table.drop("customer").to_dicts()
+        print_json({"customer": customer, "items": items, **_worth(guest)})
     else:
         shown = table.select(
             "rank", "title" if company.catalogue.titles else "item", "source", "score"

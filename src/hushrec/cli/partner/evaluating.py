@@ -21,8 +21,12 @@ app = command_group()
 @app.command()
 @grouped
 def evaluate(
-    file_a: Annotated[Path, Argument(metavar="FILE_A", help="The ratings of A, who serves.")],
-    file_b: Annotated[Path, Argument(metavar="FILE_B", help="The ratings of B, who asks.")],
+    file_a: Annotated[
+        Path, Argument(metavar="FILE_A", help="The ratings or plays of A, who serves.")
+    ],
+    file_b: Annotated[
+        Path, Argument(metavar="FILE_B", help="The ratings or plays of B, who asks.")
+    ],
     *,
     test: Annotated[
         Path | None, Option(metavar="FILE", help="B's test rows; by default 20% of FILE_B.")
@@ -98,12 +102,14 @@ def _show(result: "PartnerEvaluation") -> None:
         found = [(label, row) for m, label in labels.items() if (row := rows.get(m))]
         figures = [(label, row.rmse, row.mae, row.ndcg10) for label, row in found]
         print_table(figures, ("", "RMSE", "MAE", "nDCG@10"))
-        if (own := rows.get("factors")) and (own.rmse or 0) < (rows["scheme"].rmse or 0):
-            say(f"B alone, with factors, predicts better than {result.scheme}; try tastes.")
-        elif (part := result.recovered(customers)) is None:
-            say("Even pooled data predicts no better than B alone.")
-        else:
+        for each in (each for each in result.comparisons if each.customers == customers):
+            name = "Lists" if each.measure == "ndcg10" else "Ratings"
+            say(f"{name}: {each.gain.verdict}; better than B alone by {each.gain}.")
+        errors = result.compared(customers, "rmse")
+        if errors and errors.gain.verdict == "gain" and (part := result.recovered(customers)):
             say(f"{result.scheme} closes {part:.0%} of the gap between B alone and pooled data.")
+    advice = "; try tastes" if result.verdict == "loss" and result.measured is None else ""
+    say(f"\nVerdict: {result.verdict}{advice}.")
     if gaps := result.similarities:
         say(f"\nCombined against joined similarities: gaps of {gaps.mean_gap:.2g} on average,")
         say(f"and {gaps.max_gap:.2g} at most.")

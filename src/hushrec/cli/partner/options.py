@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 HOME = Path("partnership")
 
 Folder = Annotated[Path, Option(metavar="DIR", help="This partnership's keys and records.")]
-Export = Annotated[Path, Argument(metavar="FILE", help="Your own ratings.")]
+Export = Annotated[Path, Argument(metavar="FILE", help="Your own ratings, plays or purchases.")]
 Yes = Annotated[bool, Option("--yes", help="Agree to what is shown, without being asked.")]
 FoldCase = Annotated[
     bool, Option("--fold-case", help="Ignore case in ids, as in e-mail addresses.")

@@ -83,11 +83,22 @@ def pooled(a: Company, b: Company) -> Company:
     profiles = Profiles.from_entries(
         np.concatenate([at_b.owners, everyone.positions(a.customers)[at_a.owners]]),
         np.concatenate([at_b.items, at_a.items + at_b.item_count]),
-        np.concatenate([at_b.values, at_a.values]),
+        np.concatenate([at_b.values, _as_at(b, a)]),
         (len(everyone), at_a.item_count + at_b.item_count),
     )
     catalogue = Catalogue(range(profiles.item_count))
     return Company(replace(b.ratings, users=everyone, catalogue=catalogue, profiles=profiles))
+
+
+def _as_at(b: Company, a: Company) -> Floats:
+    """A's values as B's kind: as they are if the two are alike, else B's value of the same rank."""
+    scale, theirs, values = b.ratings.scale, a.ratings.scale, a.profiles.values
+    if str(scale) == str(theirs):
+        return values
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = (counts.cumsum() - counts / 2) / len(values)
+    ordered = np.sort(b.profiles.values)
+    return np.asarray(ordered[(ranks * len(ordered)).astype(int)][which])
 
 
 def plain_twin(

@@ -4,7 +4,10 @@ from typing import Any, Literal
 
 import msgspec
 
-Customers = Literal["all", "new"]
+from hushrec.margins import Gain, Verdict
+from hushrec.partner.tastes.worth import Customers as Customers
+from hushrec.partner.tastes.worth import Measure, Worth
+
 Method = Literal["alone", "scheme", "pooled", "factors", "popular"]
 
 
@@ -12,7 +15,7 @@ class Accuracy(msgspec.Struct, frozen=True):
     """`alone` and `pooled` use the scheme's kind of model on B's data and on both companies'.
 
     `factors` is B's factor model alone, which the slides' schemes have to beat, and `popular`
-    lists B's most rated items. `new` customers have no rating at B.
+    lists B's most rated items. `new` customers have no value at B. Plays have no errors.
     """
 
     customers: Customers
@@ -21,6 +24,16 @@ class Accuracy(msgspec.Struct, frozen=True):
     rmse: float | None
     mae: float | None
     ndcg10: float | None
+
+
+class Comparison(msgspec.Struct, frozen=True):
+    """The scheme against the best that B does alone, on the same test rows."""
+
+    customers: Customers
+    measure: Measure
+    alone: float
+    together: float
+    gain: Gain
 
 
 class RoleCost(msgspec.Struct, frozen=True):
@@ -52,25 +65,36 @@ class Operations(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class PartnerEvaluation(msgspec.Struct, frozen=True, kw_only=True):
-    """`rmse` and `mae` are the scheme's, over all test rows.
+    """`rmse` and `mae` are the scheme's, over all test rows; None if B has plays.
 
+    `verdict` is "gain" if some of the `comparisons` show one beyond its margin, and none a loss.
+    `measured` is what B itself finds in the protocol, on rows held out of its training data.
     `seconds` and `roles` cover the scheme's job, matching included, and not the comparisons.
     """
 
     scheme: str
     shared_users: int
-    rmse: float
-    mae: float
-    rmse_alone: float
-    rmse_pooled: float
+    verdict: Verdict
+    rmse: float | None
+    mae: float | None
+    rmse_alone: float | None
+    rmse_pooled: float | None
+    ndcg10: float | None
+    ndcg10_alone: float | None
     seconds: float
     accuracy: list[Accuracy]
+    comparisons: list[Comparison]
+    measured: Worth | None
     roles: dict[Literal["A", "B"], RoleCost]
     similarities: Similarities | None
     operations: Operations | None
 
     def row(self, customers: Customers, method: Method) -> Accuracy | None:
         wanted = (r for r in self.accuracy if (r.customers, r.method) == (customers, method))
+        return next(wanted, None)
+
+    def compared(self, customers: Customers, measure: Measure) -> Comparison | None:
+        wanted = (c for c in self.comparisons if (c.customers, c.measure) == (customers, measure))
         return next(wanted, None)
 
     def recovered(self, customers: Customers) -> float | None:

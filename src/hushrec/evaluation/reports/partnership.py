@@ -1,6 +1,8 @@
 """One self-contained page on a partnership, for someone who must judge its privacy."""
 
 from dataclasses import dataclass, replace
+from itertools import takewhile
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -9,13 +11,12 @@ from hushrec.data.catalogue import Ids
 from hushrec.data.files import FilePath
 from hushrec.data.profiles import Profiles
 from hushrec.data.ratings import Ratings
-from hushrec.data.scale import Scale
 from hushrec.errors import HushrecError
 from hushrec.evaluation.comparison import Stages
 from hushrec.evaluation.partner import evaluate_partnership
 from hushrec.evaluation.partner.pair import Pair
 from hushrec.evaluation.partner.result import Customers, PartnerEvaluation
-from hushrec.evaluation.reports.curves import EPSILON_LABEL, ERROR, Curve, Point
+from hushrec.evaluation.reports.charts import Chart, Series
 from hushrec.evaluation.reports.personas import (
     LIST_LENGTH,
     Persona,
@@ -26,12 +27,14 @@ from hushrec.evaluation.reports.personas import (
 from hushrec.evaluation.reports.sweeps import nested_samples, only
 from hushrec.evaluation.reports.training import write_page
 from hushrec.evaluation.trial import Watcher
-from hushrec.models.factors.learner import Factors
+from hushrec.partner.advice import Source
 from hushrec.partner.company import Company
 from hushrec.partner.schemes import DEFAULT_NEIGHBOURS, TASTES, scheme_named
-from hushrec.protocol.accounting import DEFAULT_DELTA
+from hushrec.partner.tastes.alone import Alone
+from hushrec.partner.tastes.worth import Measure
+from hushrec.protocol.accounting import DEFAULT_DELTA, DEFAULT_EPSILON, mu_of
 
-_EPSILONS = (0.5, 1, 3, 10, 30)
+_EPSILONS = (1, 3, 6, 10)
 _SMALLEST_KEY = 2048
 
 Runs = dict[float, PartnerEvaluation]
@@ -54,6 +57,23 @@ class Partnership:
         )
 
 
+@dataclass(frozen=True)
+class Choice:
+    """One ε, with what it protects and what B gains at it."""
+
+    epsilon: float
+    result: PartnerEvaluation
+
+    @property
+    def guess(self) -> float:
+        """How often the best test tells two equally likely versions of one value apart."""
+        return NormalDist().cdf(mu_of(self.epsilon) / 2)
+
+    @property
+    def protects(self) -> bool:
+        return self.epsilon <= DEFAULT_EPSILON
+
+
 def write_partner_report(
     path: FilePath,
     given: Partnership,
@@ -63,19 +83,32 @@ def write_partner_report(
     watcher: Watcher,
 ) -> None:
     by_epsilon, by_shared = _sweep(given, result, watcher) if result.shared_users else ({}, {})
+    noisy = given.scheme == TASTES
+    choices = [Choice(*run) for run in sorted(by_epsilon.items())] if noisy else []
     write_page(
         path,
         "report_partner.html",
         sources=sources,
         given=given,
+        customers_at_b=len({*given.at_b.users, *given.test.users}),
         scheme=scheme_named(given.scheme),
         result=result,
         delta=DEFAULT_DELTA,
-        epsilon=_curve(EPSILON_LABEL, by_epsilon, "all"),
-        epsilon_new=_curve(EPSILON_LABEL, by_epsilon, "new"),
-        shared=_curve("Shared customers", by_shared, "all"),
-        lists=_sample_lists(given) if given.scheme == TASTES and result.shared_users else [],
+        chosen=Choice(given.options["epsilon"], result),
+        choices=choices,
+        smallest=smallest_helpful(choices),
+        epsilon=_chart("ε (smaller is more private)", by_epsilon),
+        by_shared=sorted(by_shared.items()),
+        shared=_chart("Shared customers", by_shared),
+        lists=_sample_lists(given) if noisy and result.shared_users else [],
     )
+
+
+def smallest_helpful(choices: list[Choice]) -> Choice | None:
+    """Of those that protect something, the first from which all show a gain. They rise in ε."""
+    useful = reversed([choice for choice in choices if choice.protects])
+    helpful = list(takewhile(lambda choice: choice.result.verdict == "gain", useful))
+    return helpful[-1] if helpful else None
 
 
 def _sweep(given: Partnership, result: PartnerEvaluation, watcher: Watcher) -> tuple[Runs, Runs]:
@@ -102,32 +135,31 @@ def _sweep(given: Partnership, result: PartnerEvaluation, watcher: Watcher) -> t
     return by_epsilon, by_shared
 
 
-def _curve(label: str, runs: Runs, customers: Customers) -> Curve | None:
-    points = []
-    for x, result in sorted(runs.items()):
-        ours = result.row(customers, "scheme")
-        alone = result.row(customers, "factors") or result.row(customers, "alone")
-        if ours and alone:
-            points.append(Point(x, (ERROR.of(ours),), ERROR.of(alone)))
-    if len(points) < 2:
-        return None
-    return Curve(label, ERROR, result.scheme, "B alone", tuple(points))
+def _chart(label: str, runs: Runs) -> Chart | None:
+    """The gain and its margin: in lists if the scheme makes them, for new customers if any are."""
+    order: list[tuple[Customers, Measure]] = [("new", "ndcg10"), ("all", "ndcg10"), ("all", "rmse")]
+    for customers, measure in order:
+        found = {x: c.gain for x in sorted(runs) if (c := runs[x].compared(customers, measure))}
+        if len(found) > 1:
+            gains, margins = np.array([(g.value, g.margin or 0) for g in found.values()]).T
+            band = (gains - margins).tolist(), (gains + margins).tolist()
+            what = "list quality" if measure == "ndcg10" else "rating error"
+            series = Series(f"{customers} customers", [*found], gains.tolist(), band=band)
+            return Chart(label, f"Gain in {what}", [series], {"B alone": 0}, [*found], log_x=True)
+    return None
 
 
 def _sample_lists(given: Partnership) -> list[SampleList]:
-    """Made-up customers join A with ratings and B with none, and go through `tastes`."""
+    """Made-up customers join A with values and B with none, and go through `tastes`."""
     at_b, seed = given.at_b, given.options["seed"]
-    people = personas(Factors().fit(given.at_a, seed=seed), given.at_a)
+    at_a_alone = Alone(given.at_a, seed)
+    people = personas(at_a_alone.predictor if given.at_a.scale else at_a_alone.lister, given.at_a)
     # Longer than any real id, so that they match nobody.
     longest = max(map(len, [*given.at_a.users, *at_b.users]))
     names = [f"{number}{'_' * longest}" for number in range(len(people))]
     at_a = _joined_by(given.at_a, dict(zip(names, people, strict=True)))
-    # The handshake needs one scale, and the files' own may differ.
-    assert at_a.scale and at_b.scale
-    low, high = min(at_a.scale.low, at_b.scale.low), max(at_a.scale.high, at_b.scale.high)
-    scale, fold_case = Scale(low, high, at_b.scale.step), given.options["fold_case"]
-    a = Company(replace(at_a, scale=scale), fold_case=fold_case)
-    b = Company(replace(at_b, scale=scale), names, fold_case=fold_case)
+    fold_case = given.options["fold_case"]
+    a, b = Company(at_a, fold_case=fold_case), Company(at_b, names, fold_case=fold_case)
     guest = Pair(a, b, epsilon=given.options["epsilon"], seed=seed).guest
     guest.match()
     rare = set(rare_items(at_b))
@@ -137,7 +169,8 @@ def _sample_lists(given: Partnership) -> list[SampleList]:
     for person, listing in zip([*people, Persona()], listings, strict=True):
         items = [item for place in listing.items if (item := b.catalogue[place]) not in rare]
         offered = [at_b.catalogue.title(item) for item in items[:LIST_LENGTH]]
-        lists.append(person.shown(at_a.catalogue, offered, fallback=not person.likes))
+        helped = listing.source is Source.PARTNER
+        lists.append(person.shown(at_a.catalogue, offered, fallback=not helped))
     return [each for each in lists if each.offered]
 
 

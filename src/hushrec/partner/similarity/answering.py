@@ -44,10 +44,15 @@ class Shared:
     customers: list[str]
     rows: Positions
 
+    @property
+    def mostly_gone(self) -> bool:
+        return bool(2 * (self.rows < 0).sum() > len(self.rows))
+
 
 class Answerer:
     def __init__(self, company: Company, store: Store, policy: Policy) -> None:
         self._company, self._store, self._policy = company, store, policy
+        self._span = company.scale.span if policy.predictions else 0.0
         self._held: tuple[bytes, list[mpz]] = b"", []
         self._expected: tuple[PublicKey, int] | None = None
 
@@ -59,6 +64,7 @@ class Answerer:
     def announce(self, sheet: m.Sheet, shared: Shared) -> list[int]:
         """Returns the numbers of the parts that A still needs."""
         self._check(sheet, len(shared.rows))
+        _require_present(shared)
         name = sheet.name.hex()
         with self._store.transaction() as records:
             if (known := _SHEETS.get(records, name)) is None:
@@ -91,6 +97,7 @@ class Answerer:
     def answer(self, question: m.Question, sheet: m.Sheet, shared: Shared) -> bytes:
         """Σ weight · row under encryption, re-randomised. It is counted before it is sent."""
         self._policy.require(sheet.scheme)
+        _require_present(shared)
         if question.customer >= len(shared.rows):
             raise m.malformed("there is no such customer")
         key, layout = PublicKey.from_bytes(sheet.key), sheet.layout
@@ -188,7 +195,7 @@ class Answerer:
         return sheet
 
     def _rule(self, sheet: m.Sheet) -> Quadrature:
-        return quadrature(self._company.scale.span, len(self._company.catalogue) + sheet.items_at_b)
+        return quadrature(self._span, len(self._company.catalogue) + sheet.items_at_b)
 
     def _total(self, sheet: m.Sheet) -> int:
         rows = self._rule(sheet).terms if scheme_named(sheet.scheme).joint else 1
@@ -216,6 +223,15 @@ def require_size(ciphertexts: int, key: PublicKey) -> None:
             Cause.TOO_LARGE,
             f"this question takes {size / 2**30:,.1f} GiB of ciphertexts, and the limit is 1 GiB; "
             "ask about fewer items, or use the scheme nearest or tastes",
+        )
+
+
+def _require_present(shared: Shared) -> None:
+    if shared.mostly_gone:
+        raise Refusal(
+            Cause.CONFLICT,
+            "the file that A serves lacks most of the matched customers; "
+            "A should check it, or else use `partner match --again`",
         )
 
 

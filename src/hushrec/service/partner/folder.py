@@ -17,6 +17,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from hushrec.crypto.paillier.keys import DEFAULT_BITS, PrivateKey
 from hushrec.data.files import create_file
 from hushrec.errors import FormatError, InputError
+from hushrec.io.anchor import AnchoredStore
 from hushrec.io.documents import document_bytes, read_document
 from hushrec.io.link import check_url
 from hushrec.io.sqlite import FileStore
@@ -71,6 +72,20 @@ def require_tls(url: str) -> None:
     check_url(url)
 
 
+class PartnerStore(AnchoredStore):
+    def __init__(self, folder: Path) -> None:
+        key, self._file = folder / TLS_KEY, FileStore(folder / STATE)
+        remedy = "start a new partnership, whose releases will add to the earlier ones"
+        try:
+            super().__init__(self._file, key.read_bytes(), key, remedy=remedy)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._file.close()
+
+
 @dataclass(frozen=True)
 class PartnerFolder:
     path: Path
@@ -99,7 +114,8 @@ class PartnerFolder:
                 PUBLIC: document_bytes(card, "Public: for your partner."),
             },
         )
-        return cls(path)
+        (folder := cls(path)).open_store().close()
+        return folder
 
     def __post_init__(self) -> None:
         if not (self.path / TLS_KEY).exists():
@@ -125,8 +141,9 @@ class PartnerFolder:
     def paillier_key(self) -> PrivateKey:
         return PrivateKey.from_secret_bytes((self.path / PAILLIER_KEY).read_bytes())
 
-    def open_store(self) -> FileStore:
-        return FileStore(self.path / STATE)
+    def open_store(self) -> "PartnerStore":
+        """Raises LostRecordsError if the records are gone, or are an older copy."""
+        return PartnerStore(self.path)
 
     def trust(self, public: Path) -> Card:
         """Pin the partner. The limits and the log are about one partner, so there is no other."""
