@@ -20,7 +20,6 @@ ENVIRONMENTS = HERE.parent / ".peers"
 SPLITS = {
     "ml-100k": [(f"ml-100k/u{fold}.base", f"ml-100k/u{fold}.test") for fold in range(1, 6)],
     "ml-1m": [("ml-1m/train.csv.gz", "ml-1m/test.csv.gz")],
-    "amazon-beauty": [("amazon-beauty/train.csv.gz", "amazon-beauty/test.csv.gz")],
     "amazon-music": [("amazon-music/train.csv", "amazon-music/test.csv")],
     "amazon-beauty": [("amazon-beauty/train.csv.gz", "amazon-beauty/test.csv.gz")],
     "yelp": [("yelp/train.csv.gz", "yelp/test.csv.gz")],

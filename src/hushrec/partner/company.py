@@ -77,6 +77,8 @@ def _merged(ratings: Ratings, rows: Positions, customers: Ids) -> Profiles:
         return own.take(np.append(rows, np.full(len(customers) - len(rows), -1)))
     pairs, which = np.unique(rows[own.owners] * own.item_count + own.items, return_inverse=True)
     values = np.bincount(which, own.values) / (np.bincount(which) if ratings.scale else 1)
-    return Profiles.from_entries(
-        *np.divmod(pairs, own.item_count), values, (len(customers), own.item_count)
-    )
+    times = None
+    if own.times is not None:
+        np.fmax.at(times := np.full(len(pairs), np.nan), which, own.times)
+    shape = len(customers), own.item_count
+    return Profiles.from_entries(*np.divmod(pairs, own.item_count), values, shape, times)

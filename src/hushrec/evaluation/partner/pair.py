@@ -80,11 +80,13 @@ def pooled(a: Company, b: Company) -> Company:
     """All ratings in one place. B's customers and items come first, in their own order."""
     everyone = Ids(dict.fromkeys([*b.customers, *a.customers]))
     at_a, at_b = a.profiles, b.profiles
+    times = [np.full(len(p.items), np.nan) if p.times is None else p.times for p in (at_b, at_a)]
     profiles = Profiles.from_entries(
         np.concatenate([at_b.owners, everyone.positions(a.customers)[at_a.owners]]),
         np.concatenate([at_b.items, at_a.items + at_b.item_count]),
         np.concatenate([at_b.values, _as_at(b, a)]),
         (len(everyone), at_a.item_count + at_b.item_count),
+        None if at_b.times is None else np.concatenate(times),
     )
     catalogue = Catalogue(range(profiles.item_count))
     return Company(replace(b.ratings, users=everyone, catalogue=catalogue, profiles=profiles))

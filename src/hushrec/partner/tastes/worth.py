@@ -91,8 +91,13 @@ def ndcg10(lists: Positions, held: Profiles) -> Floats:
 
 
 def _some_of(profiles: Profiles, people: Positions, rng: np.random.Generator) -> np.ndarray:
-    """Marks a random part of the entries of these people: at least one each, and never all."""
-    order = np.lexsort((rng.random(len(profiles.items)), profiles.owners))
+    """Marks at least one entry of each of these people, and never all.
+
+    They are the latest, if times are known: lists are for what comes next.
+    """
+    lots = rng.random(len(profiles.items))
+    ages = lots if profiles.times is None else -profiles.times
+    order = np.lexsort((lots, ages, profiles.owners))
     ranks = np.empty_like(order)
     ranks[order] = np.arange(len(order)) - profiles.starts[profiles.owners]
     wanted = np.zeros(len(profiles))
