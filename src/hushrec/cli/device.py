@@ -84,7 +84,7 @@ def _seconds(time: str | None) -> float | None:
 @grouped
 def import_ratings(
     folder: Folder,
-    file: Annotated[Path, Argument(help="One person's ratings, or a table of many.")],
+    file: Annotated[Path, Argument(help="Your ratings, a table of many, or an export.")],
     *,
     user: Annotated[str | None, Option(help="Whose rows to take from a table of many.")] = None,
     scale: Annotated[
@@ -99,6 +99,9 @@ def import_ratings(
     from hushrec.data.scale import Scale
 
     with _open(folder) as device:
+        if _is_export(file):
+            taken = counted(device.import_export(file.read_bytes()), "event")
+            return say(f"Stored {taken}, and what the old device had spent.")
         own, given = device.deployment.policy.scale, Scale(*scale) if scale else None
         export = read_export(
             file, device.catalogue, scale=own, file_scale=given, user=user, **columns.options()
@@ -107,7 +110,31 @@ def import_ratings(
     for text in export.notes:
         note(text)
     say(export.matches)
-    say(f"Stored {counted(len(export.ratings), 'rating' if own else 'play count')}.")
+    return say(f"Stored {counted(len(export.ratings), 'rating' if own else 'play count')}.")
+
+
+def _is_export(file: Path) -> bool:
+    from hushrec.protocol.device.moving import EXPORT_START
+
+    if not file.is_file():
+        return False
+    with file.open("rb") as opened:
+        return opened.read(len(EXPORT_START)) == EXPORT_START
+
+
+@app.command()
+def export(
+    folder: Folder, file: Annotated[Path, Argument(help="A new file. It is not encrypted.")]
+) -> None:
+    """Write events and ledger for a new device. This one then reports no more."""
+    from hushrec.data.files import check_writable, create_file
+
+    check_writable(file)
+    if file.exists():
+        raise InputError(f"{file} exists already; choose another name")
+    with _open(folder) as device:
+        create_file(file, device.export())
+    say(f"Wrote {file}. Give it to `hushrec device import` on the new device, and then delete it.")
 
 
 @app.command()

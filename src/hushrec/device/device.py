@@ -29,6 +29,7 @@ from hushrec.models.reasons import reasons
 from hushrec.protocol.deployment import Deployment
 from hushrec.protocol.device.downloads import CATALOGUE, Downloads, Fetch
 from hushrec.protocol.device.events import Entry, EventLog, checked, logged, merged, ratings_of
+from hushrec.protocol.device.moving import move_in, move_out
 from hushrec.protocol.device.person import (
     BOOKS,
     KEPT,
@@ -235,6 +236,17 @@ class Device:
             _research().forget_queries(records)
         self._store.purge()
         return len(gone)
+
+    def export(self) -> bytes:
+        """Events and ledger, in the clear, for a new device. This one then reports no more."""
+        self._change(consent=False)
+        with self._store.transaction() as records:
+            return move_out(records, self._log, self._scale)
+
+    def import_export(self, exported: bytes) -> int:
+        """Take over from another device, of either kind. Returns the number of new events."""
+        with self._store.transaction() as records:
+            return move_in(records, self._log, self._scale, exported)
 
     def recommend(self, n: int = 10, **wishes: Unpack[Wishes]) -> Recommendations:
         """The best items for this person, as far as the quota allows. Works offline."""

@@ -117,6 +117,9 @@ class EventLog:
         time = latest if entry.time is None else seconds_of(entry.time)
         self._append(records, self._entries, [replace(entry, time=time)])
 
+    def extend(self, records: Records, entries: Sequence[Entry]) -> None:
+        self._append(records, self.entries(records), entries)
+
     def set_values(self, records: Records, given: Iterable[Entry]) -> None:
         """Each takes the place of its item's ratings or plays, unless it says nothing new."""
         entries, new = self.entries(records), {each.item: each for each in given}

@@ -19,7 +19,7 @@ from hushrec.protocol.ledger import Ledger, Moment
 from hushrec.protocol.messages import REPORT
 from hushrec.protocol.plan import Round, Track, read_plan
 from hushrec.protocol.publishing import Notice
-from hushrec.protocol.refusals import Refusal
+from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, Store, expendable, shelf
 from hushrec.protocol.upgrades import (
     DEVICE_SHELVES_V1,
@@ -92,6 +92,7 @@ def _books_from_v1(old: LedgerV1) -> Books:
 
 
 BOOKS = shelf("ledger", Books, {1: (LedgerV1, _books_from_v1)})
+RETIRED = shelf("retired", bool)
 KEPT = expendable("kept-reports", Kept)
 SENT = expendable("sent", list[Sent])
 _CREDENTIALS = expendable("credentials", tuple[bytes, Credential])
@@ -99,6 +100,14 @@ _CREDENTIALS = expendable("credentials", tuple[bytes, Credential])
 
 def books(records: Records) -> Books:
     return BOOKS.get(records) or Books(Attendance(), Ledger.of())
+
+
+def _refuse_if_retired(records: Records) -> None:
+    if RETIRED.get(records):
+        raise Refusal(
+            Cause.NOT_ALLOWED,
+            "this device was exported, and reports no more; import an export to use it again",
+        )
 
 
 class Person:
@@ -130,6 +139,7 @@ class Person:
 
     def admit(self, round: Round, now: Moment) -> None:
         with self._store.snapshot() as records:
+            _refuse_if_retired(records)
             books(records).attendance.willing(round, self._policy.budget, _ONLY)
 
     def report(self, task: Task, now: Moment) -> Kept:
@@ -209,6 +219,7 @@ class Person:
         """Store the report with its debit, in one transaction."""
         round, plan = task.round, task.round.plan
         with self._store.transaction() as records:
+            _refuse_if_retired(records)
             own = books(records)
             own.attendance.willing(round, self._policy.budget, _ONLY)
             if zeros and made.revision != own.ledger.revision:
