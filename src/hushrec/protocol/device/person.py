@@ -144,6 +144,13 @@ class Person:
 
     def report(self, task: Task, now: Moment) -> Kept:
         """It returns at a moment that is fixed before a rating is read."""
+        from threadpoolctl import threadpool_limits
+
+        # On a busy device BLAS threads wait for each other, and make a proof several times slower.
+        with threadpool_limits(1):
+            return self._report(task, now)
+
+    def _report(self, task: Task, now: Moment) -> Kept:
         credential = self._credential(task)
         if not task.round.plan.mu:
             return self._keep(task, now, self._made(task, credential, now))
