@@ -22,6 +22,7 @@ RUNNABLE = [
     "api.md",
     "cryptography.md",
     "data.md",
+    "live.md",
     "neighbours.md",
     "own-learner.md",
     "proofs.md",

@@ -18,9 +18,9 @@ from hushrec.models.pulse.trending import MOST_TRENDING, Trends
 
 _DAILY_VARIANCES = np.array([[0.04], [0.002], [0.3]], np.float32)
 """Of a rate, as a share of its square. The first is the default."""
-_EVENT = 0.5
+_EVENT = 0.6
 """About what one event adds to a count, when a device's whole vector is 1."""
-_SURPRISE = 4
+_SURPRISE = 4.5
 """A count this many deviations too high means that the rate has jumped."""
 _STIRRING = 0.02
 """Even an unused item's rate may change, by this share of an event a day."""

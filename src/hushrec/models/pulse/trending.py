@@ -21,9 +21,9 @@ from hushrec.models.model import Predictions
 
 BLENDS = {
     "trends": (1, 0, 0, 0),
-    "trends and tags": (1, 0.5, 0, 0),
-    "tags and trends": (1, 1.5, 0, 0),
-    "trends and some taste": (1, 0.25, 0.5, 0),
+    "trends and tags": (1, 1.5, 0, 0),
+    "tags and trends": (1, 4, 0, 0),
+    "trends and some taste": (1, 0.75, 0.5, 0),
     "trends and taste": (1, 0, 1, 0),
     "the model and trends": (0.5, 0, 1, 0.5),
     "the model": (0, 0, 1, 1),

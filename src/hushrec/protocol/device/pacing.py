@@ -18,7 +18,7 @@ from hushrec.protocol.ledger import DAY, Budget, Ledger, Moment
 from hushrec.protocol.plan import Round
 
 FRESH_SECONDS = 7 * DAY
-FIRST_PULSE_SHARE = 1 / 2
+FIRST_PULSE_SHARE = 1 / 3
 """Of the pulse's budget for a period: the most that one report takes."""
 
 _PULSES_EXPECTED_IN_LIFE = 6
@@ -100,7 +100,7 @@ def _paced(
         # A device that has come often will come often again, so it keeps more back.
         whole = round.cost / FIRST_PULSE_SHARE
         spent, times = (each[devices] for each in ledger.recent_pulses(budget, now))
-        in_period = (whole - spent) / (1 / FIRST_PULSE_SHARE + times / 2)
+        in_period = (whole - spent) / (1 / FIRST_PULSE_SHARE + times / 10)
         in_life = life * whole / budget.mu**2 / (_PULSES_EXPECTED_IN_LIFE + marks.pulses[devices])
         return np.asarray(np.minimum(in_period, in_life).clip(0))
     weights = np.minimum(life / budget.lifetime_mu**2 / (1 - _UNPACED_LIFE), 1)
