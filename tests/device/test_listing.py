@@ -77,6 +77,7 @@ def test_from_the_fallback_to_a_model_that_lists_todays_item(local, tmp_path, cl
     file.write_text("id,tags\nmine,jazz\n")
     assert listed("rank", "jazz2", "rock5", "--items", file) == ["mine", "rock5", "jazz2"]
     assert listed("similar", "rock0", "-n", 1)[0].startswith("rock")
+    assert listed("similar", "absent", "--tag", "rock")[0].startswith("rock")
 
     local.operator.set_quota(2, device="d0")
     ana.sync()

@@ -15,7 +15,7 @@ def spend(store, cost, day):
     own = books(store)
     own.ledger.charge(np.zeros(1, int), np.array([cost]), Moment(day, day))
     BOOKS.put(store, own)
-    EventLog(None).add(store, Entry(0, "song", 1), 0)
+    EventLog(None).add(store, Entry(0, "song", 1), day)
 
 
 def out(store):
@@ -44,15 +44,31 @@ def test_spending_adds_up_once_however_a_person_moves():
     spend(new, 8, 4)
     take(old, out(new))
     assert spent(old) == (15, 15)
-    assert logged(old) == logged(new)
+    assert sorted(each.time for each in logged(old)) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("used", [False, True])
+def test_the_pulse_says_no_event_again(used):
+    old, new = MemoryStore(), MemoryStore()
+    for day in 1, 2, 3:
+        spend(old, 1, day)
+    (own := books(old)).marks.pulse = np.array([2])
+    BOOKS.put(old, own)
+    if used:
+        spend(new, 1, 4)
+    for _ in range(2):
+        take(new, out(old))
+        unsaid = {each.time for each in logged(new) if each.number > books(new).marks.pulse[0]}
+        assert (unsaid, len(logged(new))) == ({3, 4} if used else {3}, 3 + used)
 
 
 BY_HAND = {
     "scale": None,
     "events": [[7, "song", 2, 100, ["jazz"], False]],
+    "marks": [7, 5, 2, 1, 9, b"plan"],
     "spent": {"phone": [3, 0, 0]},
-    "debits": [[100, 100, 3]],
-    "plans": [[bytes(32), 100, 100, 3, [0]]],
+    "debits": [[100, 100, 3, True]],
+    "plans": [[bytes(32), 100, 100, 3, [0], True, 9]],
 }
 
 
@@ -60,8 +76,7 @@ def test_an_export_is_plain_messagepack():
     store = MemoryStore()
     assert take(store, msgspec.msgpack.encode(["hushrec/export", 1, BY_HAND])) == 1
     again = msgspec.msgpack.decode(out(store))[2]
-    assert again["events"] == [[1, "song", 2, 100, ["jazz"], False]]
-    assert (again["debits"], again["plans"]) == (BY_HAND["debits"], BY_HAND["plans"])
+    assert again | {"spent": BY_HAND["spent"]} == BY_HAND
 
 
 @pytest.mark.parametrize(
@@ -70,7 +85,7 @@ def test_an_export_is_plain_messagepack():
         (2, {}),
         (1, {"scale": [1, 5]}),
         (1, {"spent": {"phone": [-1, 0, 0]}}),
-        (1, {"debits": [[0, 0, float("nan")]]}),
+        (1, {"debits": [[0, 0, float("nan"), False]]}),
         (1, {"events": [[1, "song", -1]]}),
     ],
 )

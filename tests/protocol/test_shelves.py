@@ -12,7 +12,7 @@ from hushrec.models.catalogue import shelf as shelving
 from hushrec.protocol.deployment import Address, Deployment, Policy, SumKeys
 from hushrec.protocol.device.downloads import Downloads
 from hushrec.protocol.device.sync import run
-from hushrec.protocol.recommender import items, stock, versions
+from hushrec.protocol.recommender import items, promotion, stock, versions
 from hushrec.protocol.recommender.publisher import Publisher
 from hushrec.protocol.recommender.trainings import Trainings
 from hushrec.protocol.shelves import ShelfChange
@@ -115,7 +115,7 @@ def test_a_new_item_is_listed_without_a_training_and_a_withdrawn_one_never(monke
     monkeypatch.setattr(shelving, "MOST_ITEMS", 100)
     shop, phone, ratings = Shop(), Phone(), shop_ratings(200, 300)
     shop.change(whole := ratings.catalogue)
-    versions.publish(shop.store, MemoryVault(), Ranking(rank=4).fit(ratings, seed=0), None, 0)
+    promotion.publish(shop.store, MemoryVault(), Ranking(rank=4).fit(ratings, seed=0), None, 0)
     assert phone.sync(shop).keys() == {"notice", "shelves", "models"}
     listed = phone.model.catalogue
     absent, history = next(item for item in whole if item not in listed), [Event(listed[0])]

@@ -20,6 +20,7 @@ app = command_group("Act as one person's device.")
 Folder = Annotated[Path, Argument(help="The device's folder.")]
 
 Count = Annotated[int, Option("-n", help="How many items.")]
+ItemTags = Annotated[list[str] | None, Option(help="A tag of the item, if the shelf may lack it.")]
 When = Annotated[
     str | None, Option(metavar="TIME", help="As in 2027-01-31T18:00Z, or seconds. By default now.")
 ]
@@ -58,9 +59,7 @@ def rate(
         float | None, Argument(help="The rating, or plays to add (default 1).")
     ] = None,
     time: When = None,
-    tag: Annotated[
-        list[str] | None, Option(help="A tag of the item, in case the shelf lacks it.")
-    ] = None,
+    tag: ItemTags = None,
 ) -> None:
     """Store a rating. Nothing is sent."""
     with _open(folder) as device:
@@ -236,10 +235,12 @@ def rank(
 
 
 @app.command()
-def similar(folder: Folder, item: str, n: Count = 10, as_json: AsJson = False) -> None:
+def similar(
+    folder: Folder, item: str, n: Count = 10, tag: ItemTags = None, as_json: AsJson = False
+) -> None:
     """List the items most like one. Works offline."""
     with _open(folder) as device:
-        _show_list(device, device.similar_items(item, n), as_json)
+        _show_list(device, device.similar_items(item, n, tags=tag or ()), as_json)
 
 
 def _show_list(device: "Device", best: "Recommendations", as_json: bool) -> None:

@@ -265,10 +265,13 @@ class Device:
             model = self._model(records)
             return self._shown(records, model.rank(self._history(records), candidates))
 
-    def similar_items(self, item: Id, n: int = 10) -> Recommendations:
-        """The items on the shelf that are most like this one."""
+    def similar_items(self, item: Id, n: int = 10, *, tags: Iterable[str] = ()) -> Recommendations:
+        """The shelf's items that are most like this one. Give `tags` if the shelf may lack it."""
         with self._store.transaction() as records:
-            alike = self._stocked_model(records).similar_items(item, n)
+            model, told = self._stocked_model(records), as_ids(tags)
+            if told and item not in model.catalogue and not model.learner.needs_catalogue:
+                model = model.over(model.catalogue.extended(Catalogue([item], tags={item: told})))
+            alike = model.similar_items(item, n)
             untrained = self._personal.version(records) is None
             return self._shown(records, replace(alike, fallback=untrained))
 

@@ -23,13 +23,15 @@ SINGLE_EVENTS = 5_000
 """At least this many of the latest stay single. Older ones are merged, item by item."""
 MOST_TAGS = 1_000
 
+Number = Annotated[int, msgspec.Meta(ge=0, le=2**52)]
+
 _PAGE = 64
 
 
 class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """An `Event` in the log. Its `number` is never used again, even once it is forgotten."""
 
-    number: Annotated[int, msgspec.Meta(ge=0, le=2**52)]
+    number: Number
     item: str
     value: float
     time: float | None = None
@@ -107,6 +109,11 @@ class EventLog:
         if (head := _HEAD.get(records) or _Head()) != self._head:
             self._head, self._entries = head, logged(records)
         return self._entries
+
+    def last(self, records: Records) -> int:
+        """The highest number that has been given."""
+        self.entries(records)
+        return self._head.last
 
     def add(self, records: Records, entry: Entry, now: float) -> None:
         """Without a time it happens `now`, and after the item's other events on any clock."""

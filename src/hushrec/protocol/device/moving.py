@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterable
 from typing import Annotated
 
 import msgspec
@@ -11,8 +12,9 @@ from msgspec.structs import astuple, replace
 from hushrec.data.scale import Scale
 from hushrec.errors import InputError
 from hushrec.formats import Format
-from hushrec.protocol.device.attendance import Account, Attendance
-from hushrec.protocol.device.events import Entry, EventLog, checked
+from hushrec.protocol.device.attendance import Account
+from hushrec.protocol.device.events import Entry, EventLog, Number, checked
+from hushrec.protocol.device.pacing import Marks
 from hushrec.protocol.device.person import BOOKS, RETIRED, Books, books
 from hushrec.protocol.ledger import Debit, Moment
 from hushrec.protocol.plan import Count
@@ -32,13 +34,23 @@ class _Spent(msgspec.Struct, frozen=True, array_like=True):
     exact_rounds: Count = 0
 
 
+class _Marks(msgspec.Struct, frozen=True, array_like=True):
+    pulse: Number
+    training: Number
+    earlier_training: Number
+    pulses: Count
+    salt: Annotated[int, msgspec.Meta(ge=1, lt=2**26)]
+    plan: bytes
+
+
 class _Export(msgspec.Struct, frozen=True):
     scale: tuple[float, float] | None
     events: list[Entry]
+    marks: _Marks
     spent: dict[str, _Spent]
     """By device, so that none counts twice when a person moves back, or imports again."""
-    debits: list[tuple[Time, Time, Cost]]
-    plans: list[tuple[bytes, Time, Time, Cost, list[Count]]]
+    debits: list[tuple[Time, Time, Cost, bool]]
+    plans: list[tuple[bytes, Time, Time, Cost, list[Count], bool, Count]]
 
 
 class _Lineage(msgspec.Struct):
@@ -57,11 +69,23 @@ def move_out(records: Records, log: EventLog, scale: Scale | None) -> bytes:
     own, lineage = books(records), _lineage(records)
     RETIRED.put(records, True)
     plans = [
-        (digest, each.when.own, each.when.signed, each.costs[0], [*each.rounds])
+        (
+            digest,
+            each.when.own,
+            each.when.signed,
+            each.costs[0],
+            [*each.rounds],
+            each.live,
+            each.values,
+        )
         for digest, each in own.attendance.accounts.items()
     ]
+    numbers = (each[0] for each in astuple(own.marks)[:-1])
+    marks = msgspec.convert([*map(int, numbers), own.marks.plan], _Marks)
     spent = _by_device(own, lineage)
-    return _EXPORT.encode(_Export(_ends(scale), log.entries(records), spent, _debits(own), plans))
+    return _EXPORT.encode(
+        _Export(_ends(scale), log.entries(records), marks, spent, _debits(own), plans)
+    )
 
 
 def move_in(records: Records, log: EventLog, scale: Scale | None, exported: bytes) -> int:
@@ -71,7 +95,44 @@ def move_in(records: Records, log: EventLog, scale: Scale | None, exported: byte
     export, own, lineage = _EXPORT.decode(exported), books(records), _lineage(records)
     if export.scale != _ends(scale):
         raise InputError("the export is from an app with another rating scale; nothing was changed")
+    events = [replace(checked(each.event, scale), number=each.number) for each in export.events]
+    before = len(log.entries(records))
+    _take_events(records, log, sorted(events, key=lambda each: each.number), export.marks, own)
+    _take_spending(export, own, lineage)
+    BOOKS.put(records, own)
+    _LINEAGE.put(records, lineage)
+    records.drop(RETIRED.name)
+    return max(len(log.entries(records)) - before, 0)
 
+
+def _take_events(
+    records: Records, log: EventLog, events: list[Entry], marks: _Marks, own: Books
+) -> None:
+    """So that no pulse says one again. A device that has numbered none goes on as the old did."""
+    pulses = np.maximum(own.marks.pulses, marks.pulses)
+    if events and not log.last(records):
+        log.rewrite(records, events)
+        pulse, training, earlier = np.minimum(astuple(marks)[:3], events[-1].number)[:, None]
+        own.marks = Marks(pulse, training, earlier, pulses, np.array([marks.salt]), marks.plan)
+        return
+    said = [replace(each, number=0) for each in events if each.number <= marks.pulse]
+    kept = _without(log.entries(records), said)
+    log.rewrite(records, said + kept)
+    log.extend(records, _without(events[len(said) :], kept))
+    own.marks.pulses = pulses
+
+
+def _without(entries: Iterable[Entry], others: Iterable[Entry]) -> list[Entry]:
+    """Those that do not pair off with an equal one, whatever its number."""
+    spare, left = Counter(replace(each, number=0) for each in others), []
+    for entry in entries:
+        spare[same := replace(entry, number=0)] -= 1
+        if spare[same] < 0:
+            left.append(entry)
+    return left
+
+
+def _take_spending(export: _Export, own: Books, lineage: _Lineage) -> None:
     known = _by_device(own, lineage)
     for name, told in export.spent.items():
         before = known.get(name, _Spent())
@@ -82,21 +143,20 @@ def move_in(records: Records, log: EventLog, scale: Scale | None, exported: byte
         if name != lineage.name:
             lineage.others[name] = after
     debits = sorted((Counter(_debits(own)) | Counter(export.debits)).elements())
-    own.ledger.debits = [Debit(Moment(*when), np.array([cost], float)) for *when, cost in debits]
+    own.ledger.debits = [
+        Debit(Moment(*when), np.array([cost], float), pulse) for *when, cost, pulse in debits
+    ]
     own.ledger.revision += 1
-    for digest, by_own, by_signed, cost, rounds in export.plans:
-        _attend(own.attendance, digest, Moment(by_own, by_signed), cost, rounds)
-    BOOKS.put(records, own)
-    _LINEAGE.put(records, lineage)
-    records.drop(RETIRED.name)
-
-    held, new = Counter(replace(each, number=0) for each in log.entries(records)), []
-    for entry in (checked(each.event, scale) for each in export.events):
-        held[entry] -= 1
-        if held[entry] < 0:
-            new.append(entry)
-    log.extend(records, new)
-    return len(new)
+    accounts = own.attendance.accounts
+    for plan, by_own, by_signed, cost, rounds, live, values in export.plans:
+        held = accounts.get(plan) or Account(Moment(by_own, by_signed), np.zeros(1))
+        accounts[plan] = Account(
+            Moment(max(held.when.own, by_own), max(held.when.signed, by_signed)),
+            np.maximum(held.costs, cost),
+            held.rounds | {number: np.ones(1, bool) for number in rounds},
+            live,
+            max(held.values, values),
+        )
 
 
 def _lineage(records: Records) -> _Lineage:
@@ -112,17 +172,11 @@ def _by_device(own: Books, lineage: _Lineage) -> dict[str, _Spent]:
     return lineage.others | {lineage.name: mine}
 
 
-def _debits(own: Books) -> list[tuple[float, float, float]]:
-    return [(each.when.own, each.when.signed, float(each.costs[0])) for each in own.ledger.debits]
-
-
-def _attend(
-    attendance: Attendance, plan: bytes, when: Moment, cost: float, rounds: list[int]
-) -> None:
-    known = attendance.accounts.get(plan) or Account(when, np.zeros(1))
-    latest = Moment(max(known.when.own, when.own), max(known.when.signed, when.signed))
-    joined = known.rounds | {number: np.ones(1, bool) for number in rounds}
-    attendance.accounts[plan] = Account(latest, np.maximum(known.costs, cost), joined)
+def _debits(own: Books) -> list[tuple[float, float, float, bool]]:
+    return [
+        (each.when.own, each.when.signed, float(each.costs[0]), each.pulse)
+        for each in own.ledger.debits
+    ]
 
 
 def _ends(scale: Scale | None) -> tuple[float, float] | None:
