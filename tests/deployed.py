@@ -12,8 +12,9 @@ from hushrec.service.local import LocalDeployment
 
 RATINGS = planted_ratings(users=4, items=12)
 SHORT = {"rank": 1, "rounds": 3}
-# A budget with room for the many small trainings that share one deployment.
-POLICY = Policy(scale=STARS, min_cohort=3, allow_exact=True, budget=Budget(1000))
+# Four devices show above the noise only at a large ε, and many trainings share one budget.
+EPSILON = 500
+POLICY = Policy(scale=STARS, min_cohort=3, allow_exact=True, budget=Budget(10_000))
 
 
 @contextmanager
@@ -37,7 +38,7 @@ def enrolled(local, folder, users=RATINGS.users, **options):
 def start(local, model="factors", settings=SHORT, **options):
     if (last := training(local)) and last.running:
         local.operator.cancel()
-    options = options if options.get("exact") else {"epsilon": 10} | options
+    options = options if options.get("exact") else {"epsilon": EPSILON} | options
     local.operator.train(local.operator.request(model, settings, **options))
 
 

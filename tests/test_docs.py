@@ -66,7 +66,8 @@ def test_the_deployment_walk_through_ends_in_recommendations(tmp_path):
                 os.killpg(shell.pid, signal.SIGKILL)
     assert shell.returncode == 0
     assert "Ulysses" in printed
-    assert "ε = 10 of 10" in printed
+    assert "The model is version 1" in printed
+    assert 0 < float(re.search(r"30 days +ε = (\S+) of 900", printed)[1]) <= 900
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

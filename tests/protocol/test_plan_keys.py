@@ -90,7 +90,9 @@ def test_the_key_and_the_answers_are_erased_when_the_training_ends(world, ending
     world.recommender.close(0)
     world.recommender.pose()
     [(release, _, _)] = world.recommender.questions()
-    assert (answer := world.helper.release(release)) in everything_in(world.helper_stores[0, 1])
+    assert world.helper.release(release) not in everything_in(world.helper_stores[0, 1])
+    with world.helper_stores[0, 1].snapshot() as records:
+        [stored] = records.read("releases").values()
     if ending == "finished":
         world.advance()
         while world.training.running:
@@ -107,7 +109,7 @@ def test_the_key_and_the_answers_are_erased_when_the_training_ends(world, ending
     assert list(world.helper_vault._values) == ["keys-training"]
     assert cause_of(world.helper.release, release) == Cause.NOT_FOUND
     assert not (world.helper._sides or world.recommender._shared)
-    assert answer not in everything_in(world.helper_stores[0, 1])
+    assert stored[-32:] not in everything_in(world.helper_stores[0, 1])
     assert not any(own.seal in everything_in(world.store) for own in world.credentials)
 
 

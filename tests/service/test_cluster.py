@@ -16,9 +16,7 @@ from hushrec.cores import WorkersError
 from hushrec.errors import InputError
 from hushrec.evaluation.simulation.batches import Partition
 from hushrec.evaluation.trial import Watcher
-from hushrec.protocol.helper import Helper
 from hushrec.protocol.recommender.versions import current_model
-from hushrec.protocol.store import MemoryStore
 from hushrec.protocol.sums import masks
 from hushrec.protocol.sums.base import Sharing
 from hushrec.service import cluster
@@ -117,15 +115,14 @@ def test_the_command_takes_a_cluster(dask, cli, tmp_path):
     "name", ["masks", "paillier", "threshold-paillier", "elgamal", "threshold-elgamal"]
 )
 def test_openers_give_the_same_sums_from_a_cluster(dask, monkeypatch, name):
-    monkeypatch.setattr(masks, "_SEALS_PER_JOB", (1, 100))
+    monkeypatch.setattr("hushrec.protocol.sums.seals._SEALS_PER_JOB", (1, 100))
     monkeypatch.setattr(masks, "_MASK_BYTES_PER_JOB", (1, 10**6))
     monkeypatch.setattr("hushrec.crypto.elgamal.groups._MULTIPLES_PER_JOB", (1, 100))
     settings = {"model": "ranking", "settings": {"rank": 1, "rounds": 1}, "mu": None}
     items = 150 if "paillier" in name else 8
     world, twin = (World(sum, devices=4, items=items, **settings) for sum in (name, "plain"))
     with cluster.workers_at(dask.address) as workers:
-        for number, secret in enumerate(world.keys[0].secrets, 1):
-            world.helpers[0, number] = Helper(MemoryStore(), world.sum, secret, 1, workers)
+        world.restart(workers=workers)
         for each in (world, twin):
             each.fill()
             each.advance()
@@ -171,7 +168,7 @@ def test_a_round_waits_for_the_helpers_cluster_to_come_back(tmp_path, monkeypatc
     world = World()
     world.fill()
     with dask_cluster(tmp_path, workers=1) as dask, cluster.workers_at(dask.address) as workers:
-        world.helper.opener.workers = workers
+        world.restart(workers=workers)
         dask.client.close()
         dask.kill_worker()
         dask.scheduler.kill()

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import httpx
 import numpy as np
 import pytest
-from deployed import RATINGS, SHORT, enrolled, eventually, finish, running, start, training
+from deployed import EPSILON, RATINGS, SHORT, enrolled, eventually, finish, running, start, training
 from msgspec.structs import replace
 from roles import with_random_vector
 
@@ -179,7 +179,7 @@ def test_bad_uploads_each_get_their_answer(local, devices, monkeypatch):
     assert send(replace(report, ticket=Ticket(report.ticket.nonce, bytes(80)))) == Cause.BAD_SEAL
 
     url, auth = local.addresses["recommender"].url, f"Bearer {send.token}"
-    unannounced = iter([bytes(1000)] * 10)
+    unannounced = iter([bytes(10_000)] * 10)
     sent = httpx.post(f"{url}/v2/reports", content=unannounced, headers={"Authorization": auth})
     assert sent.status_code == 413
     with socket.create_connection(("127.0.0.1", urlsplit(url).port)) as cut:
@@ -269,7 +269,7 @@ def test_random_bytes_spoil_one_round_of_masks_and_the_training_goes_on(tmp_path
         ended = finish(local, devices)
     assert [bool(past.discarded) for past in ended.history] == [True, False, False, False]
     assert ended.phase == "finished"
-    assert devices[1].budget().lifetime_epsilon <= 10
+    assert devices[1].budget().lifetime_epsilon <= EPSILON
 
 
 def test_no_rating_and_no_item_list_reaches_a_server(local, devices, monkeypatch):

@@ -66,9 +66,10 @@ def test_servers_end_the_training_that_they_were_in_and_keep_all_else(
         assert versions.current_model(records).catalogue.ids == RATINGS.catalogue.ids
         assert items.withdrawn(records) == ["i2"]
         assert enrolment.grant(records, "u0", 0).items == 100
+    servers.tick()
     servers.exchanges.clear()
     servers.tick()
-    assert not [path for path, *_ in servers.exchanges if path.startswith("/v2/keys/")]
+    assert not servers.exchanges, "nothing is left to ask of the helper"
 
     # u1 has paid for a report of the ended training, which it no longer sends.
     assert [(each.reported, each.refusal) for each in servers.play(devices)] == [(False, None)] * 4

@@ -228,7 +228,7 @@ Origins = Annotated[
 ]
 
 
-def _database(config: "Config", folder: Path, file: Path | None) -> str:
+def database_of(config: "Config", folder: Path, file: Path | None) -> str:
     if not file:
         return config.database_in(folder)
     url = file.read_text("utf-8-sig", errors="replace").strip()
@@ -266,7 +266,7 @@ def serve_recommender(
 
     start_serving()
     listening, own = Listening(**asdict(listen)), RecommenderFolder.read(folder)
-    pages, database = read_origins(origins), _database(own.config, folder, database_file)
+    pages, database = read_origins(origins), database_of(own.config, folder, database_file)
     with closing(SqlStore(database)) as store:
         listening.serve(open_to(pages, recommender_app(own, store)), own.deployment.recommender.url)
 
@@ -292,7 +292,7 @@ def serve_helper(
 
     start_serving()
     listening, own = Listening(**asdict(listen)), HelperFolder.read(folder)
-    database = _database(own.config, folder, database_file)
+    database = database_of(own.config, folder, database_file)
     with closing(SqlStore(database)) as store, workers_at(cluster) as workers:
         url = own.public.helper.url if own.public.helper else ""
         listening.serve(helper_app(own, store, workers), url)

@@ -13,6 +13,7 @@ from hushrec.cli import (
     deploying,
     device,
     evaluating,
+    maintaining,
     operating,
     pages,
     replaying,
@@ -34,6 +35,8 @@ app.add_typer(operating.app)
 app.add_typer(operating.items, name="items")
 app.add_typer(operating.models, name="models")
 app.add_typer(operating.tokens, name="tokens")
+app.add_typer(maintaining.app)
+app.add_typer(maintaining.rotate, name="rotate")
 device.app.add_typer(pages.app)
 app.add_typer(device.app, name="device")
 app.add_typer(partner.app, name="partner")

@@ -104,7 +104,7 @@ def train(
             joins=joins,
             devices=devices,
             quorum=quorum,
-            deadline=_seconds(deadline),
+            deadline=seconds(deadline),
             seed=seed,
             report_kb=report_kb,
         )
@@ -126,7 +126,7 @@ def train(
         )
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", text.strip().lower())):
         raise InputError(f"{text!r} is not a length of time; write it like 90s, 15m, 6h or 2d")
     return float(found[1]) * _SECONDS[found[2]]
@@ -181,6 +181,8 @@ def status(folder: Folder, as_json: AsJson = False) -> None:
         "rejected": now.training
         and now.training.rejected
         and f"{now.training.rejected:,} reports failed their proof; see `hushrec tokens list`",
+        "previous file": now.overlap
+        and f"{now.overlap.devices:,} devices left; served until {_when(now.overlap.until)}",
         "refusals": refusals or None,
     }
     print_table([fact for fact in facts.items() if fact[1]], text_columns=2)

@@ -351,8 +351,12 @@ class Device:
                 answers, query, failure = self._neighbours(link, True).visit(now)
         if report and settings.share:
             from hushrec.device.keyholder import SHARE, KeyHolder
+            from hushrec.io.anchor import LostRecordsError
 
-            KeyHolder(self._store, SHARE.decode(settings.share)).answer(attempts)
+            try:
+                KeyHolder(self._store, SHARE.decode(settings.share)).answer(attempts)
+            except LostRecordsError as lost:
+                failure = lost
         with self._store.snapshot() as records:
             version = self._personal.version(records)
         return Synced(

@@ -1,8 +1,7 @@
-"""A device's neighbour queries, over HTTP."""
+"""A device's neighbour queries, over HTTP. Only a visit imports their cryptography."""
 
 from typing import Any
 
-from hushrec.crypto.paillier.keys import PrivateKey
 from hushrec.data.profiles import Profiles
 from hushrec.errors import HushrecError, InputError
 from hushrec.io.link import Link
@@ -19,9 +18,8 @@ from hushrec.protocol.neighbours.queries import (
     Progress,
     digest_of,
     forget_queries,
+    is_passing,
 )
-from hushrec.protocol.neighbours.querying import Querying, is_passing
-from hushrec.protocol.neighbours.rules import query_rules
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, Store
 
@@ -90,6 +88,8 @@ class Neighbours:
         *,
         consent: bool,
     ) -> None:
+        from hushrec.protocol.neighbours.querying import Querying
+
         self._deployment, policy = deployment, deployment.policy
         with store.snapshot() as records:
             model, version = personal.model(records), personal.version(records) or 0
@@ -108,6 +108,9 @@ class Neighbours:
         self._has_peers = has_peers(model)
 
     def ask(self, peers: int | None, wait: float | None) -> Progress:
+        from hushrec.crypto.paillier.keys import PrivateKey
+        from hushrec.protocol.neighbours.rules import query_rules
+
         policy = self._deployment.policy
         # A key of its own keeps peers from telling that two queries have one asker.
         key = PrivateKey.generate(query_rules(policy).query_key_bits)

@@ -67,6 +67,7 @@ class RecordedLink(Link):
     ) -> None:
         super().__init__(deployment.recommender, token, attempts=attempts)
         self._store, self._clock, self._renew = store, clock, renew
+        self._key_name = deployment.key_name
         self._made: list[Exchange] = []
         self._answers: dict[bytes, str] = {}
 
@@ -84,7 +85,7 @@ class RecordedLink(Link):
     def _recorded(self, method: str, path: str, body: bytes | None, headers: Any) -> bytes:
         cause: Cause | None = Cause.UNAVAILABLE
         try:
-            reply = super().call(method, path, body, headers)
+            reply = super().call(method, f"{path}?key={self._key_name}", body, headers)
             cause = None
             return reply
         except Refusal as refusal:

@@ -29,16 +29,20 @@ class AnchoredStore:
     """`store`, for as long as it is the newest copy of the records of `key`.
 
     `key_file` is where the key lies, unless it lies in the store. `remedy` ends a refusal.
+    `anew` declares these records the newest, once the caller has made that harmless.
     """
 
-    def __init__(self, store: Store, key: bytes, key_file: Path | None, *, remedy: str) -> None:
+    def __init__(
+        self, store: Store, key: bytes, key_file: Path | None, *, remedy: str, anew: bool = False
+    ) -> None:
         self._store, self._vault = store, MachineVault(key)
         self._name = hashlib.sha256(key).hexdigest()[:16]
         self._marker = key_file and key_file.with_name(f"{key_file.name}.anchor")
         self._what, self._remedy = key_file or "this key", remedy
         with store.transaction() as records:
-            if _COUNT.get(records, self._name) is None and self._witnessed() == [None, None]:
-                _COUNT.put(records, 0, self._name)
+            counts = [_COUNT.get(records, self._name), *self._witnessed()]
+            if anew or counts == [None] * 3:
+                _COUNT.put(records, max(each or 0 for each in counts) + 1, self._name)
             count = self._checked(records)
         self._witness(count)
 

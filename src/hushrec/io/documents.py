@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from hushrec.data.files import FilePath
+from hushrec.data.files import FilePath, replace_file
 from hushrec.errors import FormatError, InputError
 from hushrec.protocol.deployment import Deployment, Document
 from hushrec.protocol.upgrades import deployment_from_v1
@@ -37,6 +37,13 @@ def read_deployment_file(path: FilePath) -> Deployment:
 
 def document_bytes(document: Document | Deployment, comment: str) -> bytes:
     return f"# {comment}\n".encode() + msgspec.toml.encode(_present(msgspec.to_builtins(document)))
+
+
+def rewrite_document(path: Path, document: Document | Deployment) -> None:
+    """It keeps the file's comment, and who may read it."""
+    comment, mode = path.read_text("utf-8-sig").partition("\n")[0], path.stat().st_mode
+    replace_file(path, document_bytes(document, comment.removeprefix("# ")))
+    path.chmod(mode)
 
 
 def _present(value: object) -> object:

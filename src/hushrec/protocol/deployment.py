@@ -70,5 +70,14 @@ class Deployment(Section, frozen=True, kw_only=True):
     policy: Policy
     sum: SumKeys
 
+    @property
+    def key_name(self) -> str:
+        """Every request says it, so that the recommender answers under this file's keys."""
+        return name_of_key(self.recommender_key)
+
     def __repr__(self) -> str:
         return f"<deployment at {self.recommender.url}>"
+
+
+def name_of_key(recommender_key: bytes) -> str:
+    return recommender_key[:8].hex()

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from threading import Lock
 from typing import Protocol
 
@@ -12,7 +13,7 @@ from hushrec.cores import THREADS, Workers, WorkersError
 from hushrec.crypto.noise import rounded_gaussian
 from hushrec.protocol.messages import RELEASE, Check, PlanKey, Release, Verdict
 from hushrec.protocol.plan import Plan, Round, Track, read_plan
-from hushrec.protocol.plan_keys import KeyMaker, PlanKeys, PlanSecret, commitment
+from hushrec.protocol.plan_keys import KeyMaker, PlanKeys, PlanSecret, commitment, locked, unlocked
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import MemoryVault, Records, Store, Vault, shelf
 from hushrec.protocol.sums.base import SecretSide, SecureSum
@@ -39,7 +40,15 @@ _KEPT_ANSWERS = 32
 """Older rounds stay marked as released, and no request matches them any more."""
 
 
+@dataclass(frozen=True, repr=False)
+class PreviousKey:
+    digest: bytes
+    secret: bytes | None
+
+
 class Helper:
+    """After a rotation it takes plans for its previous key, and seals too while it has that."""
+
     def __init__(
         self,
         store: Store,
@@ -48,10 +57,12 @@ class Helper:
         min_cohort: int,
         workers: Workers = THREADS,
         vault: Vault | None = None,
+        previous: PreviousKey | None = None,
     ) -> None:
         self._store, self._keys = store, PlanKeys(vault or MemoryVault())
         self._sum, self._secret_key = secure_sum, secret_key
         self._min_cohort, self._workers = min_cohort, workers
+        self._previous = previous or PreviousKey(secure_sum.key_digest, None)
         self._releasing = Lock()
         self._sides: dict[Track, tuple[bytes, SecretSide]] = {}
         self.group = secure_sum.secret_side(secret_key).group
@@ -61,6 +72,9 @@ class Helper:
 
     def show_key(self, public: bytes) -> PlanKey:
         return self._keys.show_key(public)
+
+    def newest_key(self, track: Track) -> bytes:
+        return self._keys.newest_key(track)
 
     def erase_key(self, track: Track, public: bytes) -> None:
         self._keys.erase_key(track, public)
@@ -94,8 +108,9 @@ class Helper:
     def _release(self, round: Round, release: Release) -> bytes:
         side, request = self._side(round.plan), _digest(release)
         key = f"{round.plan.key.hex()}/{round.number}"
+        lock = side.plan_secret.answers_key if side.plan_secret else None
         with self._store.snapshot() as records:
-            if (answer := _earlier(records, key, request)) is not None:
+            if (answer := _earlier(records, key, request, lock)) is not None:
                 return answer
         self._vet(round, release)
         noise = rounded_gaussian(round.server_sigma, round.step.length)
@@ -103,23 +118,28 @@ class Helper:
             fresh = side.answer(round, release, noise)
         with self._store.transaction() as records:
             # Another process may have won in the meantime.
-            if (answer := _earlier(records, key, request)) is not None:
+            if (answer := _earlier(records, key, request, lock)) is not None:
                 return answer
-            RELEASED.put(records, _Released(request, fresh), key)
+            RELEASED.put(records, _Released(request, locked(lock, fresh) if lock else fresh), key)
             _RECENT.put(records, recent := [*_recent(records), key])
             _forget_answers(records, recent[:-_KEPT_ANSWERS])
         return fresh
 
     def _side(self, plan: Plan) -> SecretSide:
         """The secret side for this plan, which may name any sum that takes this helper's key."""
-        own = (self._sum.key_kind, self._sum.key_digest, self._sum.colluders)
-        if (sum_named(plan.sum).key_kind, plan.keys, plan.colluders) != own or not plan.key:
+        if (
+            (sum_named(plan.sum).key_kind, plan.colluders)
+            != (self._sum.key_kind, self._sum.colluders)
+            or plan.keys not in (self._sum.key_digest, self._previous.digest)
+            or not plan.key
+        ):
             raise Refusal(Cause.KEY_CHANGED, "the plan is for another sum or key than this one")
         secret = None if self._sum.shared else self._secret(plan)
         digest, side = self._sides.get(plan.track, (b"", None))
         if digest != plan.digest or side is None:
             side = sum_with_keys(plan.sum, self._sum.public_keys).secret_side(self._secret_key)
             side.workers, side.plan_secret = self._workers, secret
+            side.previous_key = self._previous.secret
             self._sides[plan.track] = plan.digest, side
         return side
 
@@ -166,11 +186,13 @@ def _forget_answers(records: Records, keys: list[str]) -> None:
     _RECENT.put(records, [key for key in _recent(records) if key not in keys])
 
 
-def _earlier(records: Records, key: str, request: bytes) -> bytes | None:
+def _earlier(records: Records, key: str, request: bytes, lock: bytes | None) -> bytes | None:
     released = RELEASED.get(records, key)
-    if released and released.request != request:
+    if not released:
+        return None
+    if released.request != request:
         raise _released_before()
-    return released.answer if released else None
+    return unlocked(lock, released.answer) if lock else released.answer
 
 
 def _released_before() -> Refusal:

@@ -9,10 +9,13 @@ import os
 from threading import Lock
 from typing import Protocol
 
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from msgspec.structs import replace
 
 from hushrec.crypto.masks import SECRET_BYTES, derive
 from hushrec.crypto.sealing import Unsealer
+from hushrec.errors import FormatError
 from hushrec.formats import Format
 from hushrec.protocol.messages import PlanKey
 from hushrec.protocol.plan import Plan, Track, Turn, read_plan
@@ -22,6 +25,7 @@ from hushrec.protocol.store import Vault
 _SECRET = Format("plan-secret", bytes)
 _KEYS = Format("plan-keys", list[bytes])
 _TURNS = Format("released-turns", list[Turn])
+_NONCE_BYTES = 12
 _KEYS_OF_A_TRACK = 8
 """One is in use. The others were made for trainings that lost a race to begin."""
 
@@ -34,6 +38,9 @@ class KeyMaker(Protocol):
     def show_key(self, public: bytes) -> PlanKey:
         """Refuses with `not-found` once the key is erased."""
 
+    def newest_key(self, track: Track) -> bytes:
+        """Empty if all are erased."""
+
     def erase_key(self, track: Track, public: bytes) -> None:
         """Erase it, and all that were made before it on its track."""
 
@@ -42,7 +49,21 @@ class PlanSecret:
     def __init__(self, secret: bytes) -> None:
         self.unsealing_key = derive(secret, b"hushrec/2 seals")
         self.vouching_key = derive(secret, b"hushrec/2 vouchers")
+        self.answers_key = derive(secret, b"hushrec/2 answers")
         self.shared = derive(secret, b"hushrec/2 shared")
+
+
+def locked(key: bytes, value: bytes | memoryview) -> bytes:
+    """For a database, whose log keeps what is dropped."""
+    nonce = os.urandom(_NONCE_BYTES)
+    return nonce + AESGCM(key).encrypt(nonce, value, None)
+
+
+def unlocked(key: bytes, stored: bytes) -> bytes:
+    try:
+        return AESGCM(key).decrypt(stored[:_NONCE_BYTES], memoryview(stored)[_NONCE_BYTES:], None)
+    except (InvalidTag, ValueError):
+        raise FormatError("the round's stored sums are damaged; cancel the training") from None
 
 
 def verification_key(shared: bytes) -> bytes:
@@ -83,6 +104,9 @@ class PlanKeys:
         with self._lock:
             if public in (keys := self._keys(track)):
                 self._keep(track, keys, keys.index(public) + 1)
+
+    def newest_key(self, track: Track) -> bytes:
+        return b"".join(self._keys(track)[-1:])
 
     def has(self, public: bytes) -> bool:
         # A crash in the middle of erasing leaves zeros.

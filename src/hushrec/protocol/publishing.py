@@ -46,6 +46,8 @@ class Notice(msgspec.Struct, frozen=True, kw_only=True):
     candidate_id: bytes = b""
     trends_id: bytes = b""
     shelf: bytes = b""
+    helper_key: bytes = b""
+    """The digest of a key to which reports may be sealed, whichever the plan names."""
     grant: Grant | None
 
 

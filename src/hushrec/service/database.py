@@ -23,6 +23,9 @@ from hushrec.service.postgres import connection_settings
 
 log = logging.getLogger("hushrec")
 
+Row = tuple[str, str, bytes]
+"""Shelf, key and value."""
+
 RECORDS = sa.Table(
     "records",
     sa.MetaData(),
@@ -74,6 +77,23 @@ class SqlStore:
     @contextmanager
     def snapshot(self) -> Iterator[Records]:
         with self._begun(self._read) as connection:
+            yield _SqlRecords(connection, self._upsert)
+
+    def rows(self) -> Iterator[Row]:
+        """Every record of one snapshot, a few in memory at a time."""
+        with self._begun(self._read) as connection:
+            found = connection.execute(sa.select(RECORDS).execution_options(yield_per=16))
+            yield from ((shelf, key, value) for shelf, key, value in found)
+
+    def is_empty(self) -> bool:
+        with self._begun(self._read) as connection:
+            return not connection.scalar(sa.select(sa.exists(RECORDS)))
+
+    @contextmanager
+    def emptied(self) -> Iterator[Records]:
+        """A transaction that begins by dropping every record."""
+        with self._writer, self._begun(self._write) as connection:
+            connection.execute(sa.delete(RECORDS))
             yield _SqlRecords(connection, self._upsert)
 
     def purge(self) -> None:

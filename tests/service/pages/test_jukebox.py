@@ -166,12 +166,14 @@ def test_other_scales_work_even_without_scripts(browser, device, tmp_path, scale
         if scale:
             page.get_by_role("spinbutton").fill("-7.5")
         press(page, "Rate" if scale else "Add a play")
-        expect(page.locator("#mine li small")).to_have_text("rated -7.5" if scale else "plays: 3")
+        page.get_by_role("link", name="Newer").click()
+        latest = page.locator("#mine li small").first
+        expect(latest).to_have_text("rated -7.5" if scale else "plays: 3")
         assert other.ratings["song 0"] == (-7.5 if scale else 3)
 
 
 def test_a_neighbour_model_says_how_to_ask_and_how_the_query_stands(page, tmp_path):
-    policy = replace(POLICY, models=("user-knn",), query_key_bits=2048)
+    policy = replace(POLICY, models=("user-knn",), research={"query_key_bits": 2048})
     with running(tmp_path, policy) as local:
         asker, *peers = enrolled(local, tmp_path / "crowd")
         start(local, "user-knn", {"min_overlap": 1}, exact=True)

@@ -65,21 +65,23 @@ def test_train_quotes_first_and_status_follows(local, devices, cli):
     assert "a training is running" in cli("train", local.folder, status=2).err
     cli("train", local.folder, "--cancel")
     assert "Started" not in cli("train", local.folder, "--dry-run").out
-    assert "would refuse" in cli("train", local.folder, "--epsilon", 2000, status=2).err
+    too_much = "--epsilon", 9000, "--schedule", 2
+    assert "would refuse" in cli("train", local.folder, *too_much, status=2).err
     assert (
         "does not allow"
         in cli("train", local.folder, "--model", "factors-em", "--exact", status=2).err
     )
-    quote = cli("train", local.folder, "--epsilon", 5, "--rounds", 2, "--deadline", "2h").out
-    assert all(word in quote for word in ("ε = 5,", "upload", "Started"))
+    quote = cli("train", local.folder, "--epsilon", 500, "--rounds", 2, "--deadline", "2h").out
+    assert all(word in quote for word in ("ε = 500,", "upload", "Started"))
     assert "needs 3" in cli("train", local.folder, "--close-round", status=2).err
     for device in devices[:3]:
         device.sync()
     assert "round has 3 devices; it closes at 4" in cli("status", local.folder).out
     cli("train", local.folder, "--close-round")
     finish(local, devices)
-    assert devices[0].budget().period_epsilon == pytest.approx(5)
-    assert devices[3].budget().period_epsilon < 5
+    most = [POLICY.budget.epsilon_of(sum(s.cost for s in device.sent())) for device in devices]
+    assert most[3] < most[0] == pytest.approx(500)
+    assert all(0 < d.budget().period_epsilon <= e for d, e in zip(devices, most, strict=True))
     assert json.loads(cli("status", local.folder, "--json").out)["training"]["phase"] == "finished"
 
 
@@ -93,7 +95,7 @@ def test_items_come_and_go_and_models_roll_back(local, devices, cli, tmp_path):
 
     (tmp_path / "new.csv").write_text(f"id,title\nfresh,A new one\n{gone},Back again\n")
     cli("items", "add", local.folder, tmp_path / "new.csv")
-    start(local, settings={"rounds": 2}, warm=True)
+    start(local, settings={"rounds": 2}, warm=True, exact=True)
     finish(local, devices)
     assert {"fresh", gone} <= set(device.recommend(99).items)
     assert device.catalogue.title("fresh") == "A new one"
@@ -229,7 +231,7 @@ def test_each_credential_opens_only_its_own_routes(local):
 
 
 def test_a_schedule_shares_the_budget_and_updates_warm(tmp_path, cli):
-    period = Budget(days=1 / DAY)
+    period = Budget(4000, days=1 / DAY, lifetime_epsilon=10_000)
     with running(tmp_path, replace(POLICY, budget=period)) as local:
         devices = enrolled(local, tmp_path)
         cli("train", local.folder, "--schedule", 4, "--rounds", 2, "--rank", 1)

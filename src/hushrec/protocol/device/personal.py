@@ -213,7 +213,11 @@ class PersonalServer:
 
     def _opened(self, sealed: bytes) -> tuple[Held, Model[Any]]:
         published = MODEL.read(sealed, *self._keys)
-        model = model_from_bytes(published.model, self._policy.models)
+        try:
+            model = model_from_bytes(published.model, self._policy.models)
+        except FormatError as error:
+            # It is signed, so this is no damage: the app does not allow it, or is too old.
+            raise Refusal(Cause.NOT_ALLOWED, str(error)) from None
         if model.scale != self._policy.scale:
             raise Refusal(
                 Cause.NOT_ALLOWED,

@@ -44,8 +44,10 @@ def new_credential(plan: Plan, secure_sum: SecureSum) -> Credential:
     return Credential(secret, secure_sum.seal(plan, secret), group)
 
 
-def vet_plan(plan: Plan, policy: Policy, pinned: SecureSum, *, consent: bool) -> SecureSum:
-    """The plan's sum, unless the plan is weaker than the policy."""
+def vet_plan(
+    plan: Plan, policy: Policy, pinned: SecureSum, *, consent: bool, offered_key: bytes = b""
+) -> SecureSum:
+    """The plan's sum, unless the plan is weaker than the policy. It has the pinned keys alone."""
 
     def refuse(what: str) -> Refusal:
         return Refusal(
@@ -56,7 +58,8 @@ def vet_plan(plan: Plan, policy: Policy, pinned: SecureSum, *, consent: bool) ->
     secure_sum = sum_for(pinned, plan.model, exact=plan.mu is None)
     if plan.sum != secure_sum.name:
         raise refuse(f"the sum {plan.sum[:40]!r}")
-    if (plan.keys, plan.groups, plan.colluders) != (
+    keys = offered_key if pinned.sealed and offered_key == pinned.key_digest else plan.keys
+    if (keys, plan.groups, plan.colluders) != (
         pinned.key_digest,
         pinned.groups,
         pinned.colluders,

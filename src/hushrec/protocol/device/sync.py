@@ -106,7 +106,13 @@ def _join(
     downloads: Downloads, reporter: Reporter[Upload], notice: Notice, offer: OpenRound, now: Moment
 ) -> Exchange[Upload, None]:
     deployment, plan = downloads.deployment, read_plan(offer.plan)
-    secure_sum = vet_plan(plan, deployment.policy, downloads.pinned_sum, consent=reporter.consents)
+    secure_sum = vet_plan(
+        plan,
+        deployment.policy,
+        downloads.pinned_sum,
+        consent=reporter.consents,
+        offered_key=notice.helper_key,
+    )
     round = plan.round(offer.turn)
     reporter.admit(round, now)
     catalogue = yield from downloads.catalogue(plan)

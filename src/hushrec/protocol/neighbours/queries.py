@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Protocol
 import msgspec
 import numpy as np
 
+from hushrec.errors import HushrecError
 from hushrec.formats import Format
 from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.protocol.ledger import DAY, Moment
@@ -155,3 +156,8 @@ def digest_of(model: PublicPart) -> bytes:
 
 def stale_model() -> Refusal:
     return Refusal(Cause.CONFLICT, "the model has changed since the query was made; ask again")
+
+
+def is_passing(error: HushrecError) -> bool:
+    """Whether the failure is the connection's, and not the query's."""
+    return isinstance(error, Refusal) and (error.passing or error.cause is Cause.UNAUTHORISED)

@@ -25,10 +25,11 @@ from hushrec.protocol.neighbours.queries import (
     Progress,
     Query,
     Result,
+    is_passing,
 )
 from hushrec.protocol.neighbours.rules import query_rules
 from hushrec.protocol.neighbours.user_based import UserBased
-from hushrec.protocol.refusals import Cause, Refusal
+from hushrec.protocol.refusals import Refusal
 from hushrec.protocol.store import Store, expendable, shelf
 
 
@@ -200,8 +201,3 @@ class Querying:
 
 def _place(offer: Offer) -> str:
     return f"{offer.id}/{'votes' if offer.ballot else 'sums'}"
-
-
-def is_passing(error: HushrecError) -> bool:
-    """Whether the failure is the connection's, and not the query's."""
-    return isinstance(error, Refusal) and (error.passing or error.cause is Cause.UNAUTHORISED)

@@ -30,10 +30,16 @@ _CACHED_DOWNLOADS = 32
 
 class Publisher:
     def __init__(
-        self, trainings: Trainings, policy: Policy, signing_key: bytes, model_key: bytes
+        self,
+        trainings: Trainings,
+        policy: Policy,
+        signing_key: bytes,
+        model_key: bytes,
+        helper_key: bytes = b"",
     ) -> None:
         self._trainings, self._policy = trainings, policy
         self._keys = Signer(signing_key), Sealer(Unsealer(model_key).public)
+        self._helper_key = helper_key
         self.stock = Stock(trainings.store)
         # A name keeps its meaning for ever, so each is sealed once for all devices.
         self.download = lru_cache(maxsize=_CACHED_DOWNLOADS)(self._download)
@@ -61,6 +67,7 @@ class Publisher:
             candidate_id=candidate.id if candidate else b"",
             trends_id=trends_id,
             shelf=shelf,
+            helper_key=self._helper_key,
             grant=grant,
         )
         return NOTICE.issue(notice, *self._keys)

@@ -1,15 +1,9 @@
 """Where the recommender keeps a training. Each track has one at a time."""
 
-import os
-
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
-from hushrec.errors import FormatError
 from hushrec.models.method import State
 from hushrec.protocol.ledger import Ledger
 from hushrec.protocol.plan import Track
-from hushrec.protocol.plan_keys import storage_key
+from hushrec.protocol.plan_keys import locked, storage_key, unlocked
 from hushrec.protocol.recommender.training import Training
 from hushrec.protocol.store import Records, shelf
 from hushrec.protocol.upgrades import LedgerV1, ledger_from_v1
@@ -18,8 +12,6 @@ TRAINING = shelf("training", Training)
 STATE = shelf("state", State)
 PLANNED_CATALOGUE = shelf("planned-catalogue", bytes)
 SPENDING = shelf("spending", Ledger, {1: (LedgerV1, ledger_from_v1)})
-
-_NONCE_BYTES = 12
 
 
 def spending(records: Records) -> Ledger:
@@ -35,23 +27,14 @@ class Locked:
 
     def __init__(self, name: str, track: Track, shared_secret: bytes) -> None:
         self.name = locked_name(name, track)
-        self._cipher = AESGCM(storage_key(shared_secret))
+        self._key = storage_key(shared_secret)
 
     def read(self, records: Records, groups: list[int] | None = None) -> dict[int, bytes]:
         stored = records.read(self.name, None if groups is None else list(map(str, groups)))
-        try:
-            return {
-                int(group): self._cipher.decrypt(
-                    value[:_NONCE_BYTES], memoryview(value)[_NONCE_BYTES:], None
-                )
-                for group, value in stored.items()
-            }
-        except (InvalidTag, ValueError):
-            raise FormatError("the round's stored sums are damaged; cancel the training") from None
+        return {int(group): unlocked(self._key, value) for group, value in stored.items()}
 
     def write(self, records: Records, group: int, value: bytes | memoryview) -> None:
-        nonce = os.urandom(_NONCE_BYTES)
-        records.write(self.name, {str(group): nonce + self._cipher.encrypt(nonce, value, None)})
+        records.write(self.name, {str(group): locked(self._key, value)})
 
 
 def locked_name(name: str, track: Track) -> str:

@@ -1,6 +1,11 @@
 """Getting a training going again after an upgrade, a restore from a backup or a wrong clock."""
 
+import math
+from contextlib import suppress
+from typing import get_args
+
 from hushrec.protocol.ledger import Budget, Moment
+from hushrec.protocol.plan import Track
 from hushrec.protocol.recommender.records import (
     PLANNED_CATALOGUE,
     SPENDING,
@@ -16,6 +21,35 @@ from hushrec.protocol.refusals import Cause, Refusal
 _SHELVES_OF_PROTOCOL_1 = "totals", "tags", "openings"
 _SKEW_SECONDS = 5
 """Several recommenders' clocks may differ by this much."""
+_CHECK_SECONDS = 10
+
+
+class Recovery:
+    def __init__(self, trainings: Trainings, budget: Budget, now: float) -> None:
+        self._trainings, self._budget = trainings, budget
+        self._checked = -math.inf
+        self._unused: dict[Track, bytes] = {}
+        upgrade(trainings, now)
+
+    def tick(self, now: float) -> None:
+        follow_clock(self._trainings, self._budget, now)
+        self._trainings.tidy()
+        if abs(now - self._checked) < _CHECK_SECONDS:
+            return
+        self._checked, known = now, self._trainings.trainings()
+        for track in get_args(Track):
+            if track in known and known[track].running:
+                catch_up(self._trainings, known[track], now)
+            else:
+                with suppress(Refusal):
+                    self._erase_forgotten_key(track)
+
+    def _erase_forgotten_key(self, track: Track) -> None:
+        """At the second sight: at the first, another process may be beginning its training."""
+        keys = self._trainings.keys
+        if (newest := keys.newest_key(track)) and newest == self._unused.get(track):
+            keys.erase_key(track, newest)
+        self._unused[track] = newest
 
 
 def upgrade(trainings: Trainings, now: float) -> None:
@@ -64,10 +98,10 @@ def catch_up(trainings: Trainings, before: Training, now: float) -> None:
         training = TRAINING.need(records, plan.track)
         if not training.running or training.encoded_plan != plan.encoded:
             return
-        if records.read(locked_name(OPENINGS, plan.track)):
-            released = [turn for turn in released if turn != training.turn]
         lost = {t.number: t for t in released + finished if t.number >= training.turn.number}
-        if has_key and not lost:
+        # With its stored question, the round gets the same answer again.
+        asked = [training.turn.number] if records.read(locked_name(OPENINGS, plan.track)) else []
+        if has_key and [*lost] in ([], asked):
             return
         if lost:
             training.skip([lost[number] for number in sorted(lost)], now)

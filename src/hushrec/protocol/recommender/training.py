@@ -66,7 +66,7 @@ class Training(msgspec.Struct, kw_only=True):
     def cost(self) -> float:
         """μ² for a device that joined all the past rounds that it may."""
         costs = [self.plan.round(past.turn).cost for past in self.history]
-        return sum(costs[: self.plan.joins])
+        return min(sum(costs[: self.plan.joins]), (self.plan.mu or 0) ** 2)
 
     def waiting(self, now: float) -> str | None:
         """Why the open round cannot close yet; None if it can."""

@@ -162,6 +162,8 @@ class SecretSide(ABC):
     workers: Workers = THREADS
     """They do the heavy part, and are trusted with the secret key."""
     plan_secret: PlanSecret | None = None
+    previous_key: bytes | None = None
+    """The secret key before a rotation, to which some apps still seal."""
 
     def check(self, round: Round, check: Check) -> list[Verdict | None]:
         """For each report a verdict, or None if its seal does not open."""

@@ -7,6 +7,7 @@ it. The plan's key, once erased, keeps out whoever takes the pinned one later.
 import os
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from hushrec.crypto.masks import SECRET_BYTES, derive
 from hushrec.crypto.sealing import Sealer, Unsealer
@@ -24,7 +25,7 @@ _TAG_INFO = b"hushrec/2 tag"
 _TURN = struct.Struct(">III")
 
 _SEALS_PER_JOB = 256, 10_000
-_SEALS = Format("job-seals", tuple[bytes, bytes, bytes, list[bytes]])
+_SEALS = Format("job-seals", tuple[list[bytes], bytes, bytes, list[bytes]])
 _SECRETS = Format("job-secrets", list[bytes | None])
 
 
@@ -76,7 +77,8 @@ class Unsealing(SecretSide):
         assert self.plan_secret, "a helper has one"
         if len(opened := self._opened) > MAX_COHORT:
             opened = self._opened = {}
-        keys = self._secret_key, self.plan_secret.unsealing_key, plan.digest
+        pinned = [*filter(None, (self._secret_key, self.previous_key))]
+        keys = pinned, self.plan_secret.unsealing_key, plan.digest
         new = [ticket.seal for ticket in tickets if ticket.seal not in opened]
         parts = self.workers.share(
             _unseal, new, lambda run: _SEALS.encode((*keys, list(run))), _SEALS_PER_JOB, locked=True
@@ -98,14 +100,14 @@ class Unsealing(SecretSide):
 
 
 def _unseal(job: bytes) -> bytes:
-    pinned_key, plan_key, plan, seals = _SEALS.decode(job)
-    outer, inner = Unsealer(pinned_key), Unsealer(plan_key)
+    pinned_keys, plan_key, plan, seals = _SEALS.decode(job)
+    outers, inner = [*map(Unsealer, pinned_keys)], Unsealer(plan_key)
 
     def secret_in(seal: bytes) -> bytes | None:
-        try:
-            secret = inner.unseal(outer.unseal(seal, _OUTER_INFO + plan), _INNER_INFO + plan)
-        except WrongKeyError:
-            return None
-        return secret if len(secret) == SECRET_BYTES else None
+        for outer in outers:
+            with suppress(WrongKeyError):
+                secret = inner.unseal(outer.unseal(seal, _OUTER_INFO + plan), _INNER_INFO + plan)
+                return secret if len(secret) == SECRET_BYTES else None
+        return None
 
     return _SECRETS.encode(list(map(secret_in, seals)))

@@ -20,10 +20,11 @@ PublicKey = Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")]
 
 def helper_app(folder: HelperFolder, store: Store, workers: Workers = THREADS) -> Service:
     remedy = f"run `hushrec restore {folder.path}`, which abandons the running training"
-    store = AnchoredStore(store, folder.secret_key, folder.path / SECRET, remedy=remedy)
-    vault = MachineVault(folder.secret_key)
+    store = AnchoredStore(store, folder.identity, folder.path / SECRET, remedy=remedy)
+    vault = MachineVault(folder.identity)
     secure_sum = folder.public.sum.secure_sum()
-    helper = Helper(store, secure_sum, folder.secret_key, folder.public.min_cohort, workers, vault)
+    previous, least = folder.previous, folder.public.min_cohort
+    helper = Helper(store, secure_sum, folder.secret_key, least, workers, vault, previous)
     helper.forget_old_answers()
     app = Service("helper", store, folder.config.operator)
     recommender = [only(recommender=folder.recommender.credential)]
@@ -31,8 +32,10 @@ def helper_app(folder: HelperFolder, store: Store, workers: Workers = THREADS) -
 
     @router.get("/pinned-key")
     def pinned_key() -> Response:
-        """The digest of the public key that devices must pin."""
-        return Binary(secure_sum.key_digest)
+        """The digest of the public key that devices must pin, and then that of a previous one."""
+        return Binary(
+            secure_sum.key_digest + (previous.digest if previous and previous.secret else b"")
+        )
 
     @router.post("/keys/{track}")
     def make_key(track: Track) -> Response:
@@ -43,6 +46,11 @@ def helper_app(folder: HelperFolder, store: Store, workers: Workers = THREADS) -
     def show_key(public: PublicKey) -> Response:
         """A plan's key, and the rounds released under it."""
         return Binary(PLAN_KEY.encode(helper.show_key(bytes.fromhex(public))))
+
+    @router.get("/keys/{track}/newest")
+    def newest_key(track: Track) -> Response:
+        """The public part of the track's newest key; empty if all are erased."""
+        return Binary(helper.newest_key(track))
 
     @router.delete("/keys/{track}/{public}")
     def erase_key(track: Track, public: PublicKey) -> Response:

@@ -49,6 +49,14 @@ class Token(msgspec.Struct, frozen=True):
     """Its reports that failed their proof."""
 
 
+class Overlap(msgspec.Struct, frozen=True):
+    """Apps with the previous deployment file are served `until` then."""
+
+    until: float
+    devices: int
+    """Those with a token whose last visit was with that file."""
+
+
 class Status(msgspec.Struct, frozen=True, kw_only=True):
     waiting: str
     """Why nothing is happening just now."""
@@ -63,3 +71,4 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     """"ok", or what is wrong; None if key holders take its place."""
     refusals: dict[str, int]
     """By cause, since this process started."""
+    overlap: Overlap | None = None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Annotated, get_args
 
-from fastapi import APIRouter, Depends, Path, Request, Response
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from hushrec.protocol.messages import ANSWER, RELEASE, Answer, Release
@@ -15,7 +15,7 @@ from hushrec.protocol.recommender.records import TRAINING
 from hushrec.protocol.recommender.training import Training
 from hushrec.protocol.refusals import Cause, Refusal, round_closed
 from hushrec.service.connections import identify
-from hushrec.service.folders import RecommenderFolder
+from hushrec.service.folders import AppKeys, RecommenderFolder
 from hushrec.service.recommender import enrolment
 from hushrec.service.recommender.scheduler import Scheduler
 from hushrec.service.recommender.uploads import Uploads
@@ -27,12 +27,17 @@ _REPORT_SLACK = 1_024
 _NAME = r"^[0-9a-z-]{1,200}$"
 _CACHED = "public, max-age=31536000, immutable, no-transform"
 
+KeyName = Annotated[
+    str | None,
+    Query(pattern=r"^[0-9a-f]{16}$", description="The first 8 bytes of `recommender_key`."),
+]
+
 
 class Caller:
     """An enrolled device, with the trainings as they stood when the request came."""
 
-    def __init__(self, name: str, trainings: list[Training]) -> None:
-        self.name, self.trainings = name, trainings
+    def __init__(self, name: str, keys: AppKeys, trainings: list[Training]) -> None:
+        self.name, self.keys, self.trainings = name, keys, trainings
 
 
 class Gate:
@@ -41,16 +46,25 @@ class Gate:
     def __init__(self, scheduler: Scheduler) -> None:
         self._store, self._clock = scheduler.store, scheduler.clock
         self._rate = RateLimit(DEVICE_REQUESTS_PER_MINUTE)
-        self._seen: dict[str, float] = {}
+        self._seen: dict[str, tuple[float, str]] = {}
+        self._keys = {each.name: each for each in scheduler.folder.app_keys}
+        self._usual = scheduler.folder.deployment.key_name
         scheduler.chores.append(self.store_visits)
 
-    def __call__(self, request: Request) -> Caller:
+    def __call__(self, request: Request, key: KeyName = None) -> Caller:
+        key, now = key or self._usual, self._clock()
         with self._store.snapshot() as records:
             name = enrolment.device_of(records, presented(request))
             identify(request, name)
             self._rate.count(name)
-            self._seen[name] = self._clock()
-            return Caller(name, [*TRAINING.all(records).values()])
+            self._seen[name] = now, key
+            if not (keys := self._keys.get(key)) or now >= keys.until:
+                raise Refusal(
+                    Cause.KEY_CHANGED,
+                    "the recommender does not serve the keys in this deployment file; "
+                    "update the app. Until then its model still works",
+                )
+            return Caller(name, keys, [*TRAINING.all(records).values()])
 
     def store_visits(self) -> None:
         """Many at once, so that a visit costs no write of its own."""
@@ -62,11 +76,19 @@ class Gate:
 
 def download_routes(folder: RecommenderFolder, scheduler: Scheduler, gate: Gate) -> APIRouter:
     router = APIRouter(tags=["devices"], default_response_class=Binary)
-    keys = folder.secrets.signing_key, folder.secrets.model_key
-    publisher = Publisher(scheduler.recommender, folder.deployment.policy, *keys)
+    publishers = {
+        keys: Publisher(
+            scheduler.recommender,
+            folder.deployment.policy,
+            keys.signing_key,
+            keys.model_key,
+            keys.helper_key,
+        )
+        for keys in folder.app_keys
+    }
 
     # So that a device seldom waits for a new shelf.
-    scheduler.chores.append(publisher.stock.digest)
+    scheduler.chores.append(publishers[folder.current].stock.digest)
 
     @router.get("/v2/notice")
     def notice(caller: Annotated[Caller, Depends(gate)]) -> Response:
@@ -74,13 +96,17 @@ def download_routes(folder: RecommenderFolder, scheduler: Scheduler, gate: Gate)
         now = scheduler.clock()
         with scheduler.store.snapshot() as records:
             grant = enrolment.grant(records, caller.name, now)
-        return Binary(publisher.notice(caller.name, now, grant), headers=UNCACHED)
+        return Binary(publishers[caller.keys].notice(caller.name, now, grant), headers=UNCACHED)
 
     def add(kind: Download) -> None:
-        @router.get(f"/v2/{kind}/{{name}}", dependencies=[Depends(gate)], name=kind)
-        def download(name: Annotated[str, Path(pattern=_NAME)], request: Request) -> Response:
+        @router.get(f"/v2/{kind}/{{name}}", name=kind)
+        def download(
+            name: Annotated[str, Path(pattern=_NAME)],
+            request: Request,
+            caller: Annotated[Caller, Depends(gate)],
+        ) -> Response:
             """The same for every device, for ever, so that any cache may keep it."""
-            body, tag = publisher.download(kind, name), f'"{name}"'
+            body, tag = publishers[caller.keys].download(kind, name), f'"{name}"'
             # The tag is weak because each process seals with randomness of its own.
             headers = {"ETag": f"W/{tag}", "Cache-Control": _CACHED}
             if tag in request.headers.get("if-none-match", ""):

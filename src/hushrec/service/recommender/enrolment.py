@@ -7,12 +7,13 @@ from hushrec.protocol.publishing import Grant
 from hushrec.protocol.recommender.intake import REJECTIONS
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, shelf
-from hushrec.service.folders import fingerprint, new_token
-from hushrec.service.recommender.api import Quota, Token
+from hushrec.service.folders import AppKeys, fingerprint, new_token
+from hushrec.service.recommender.api import Overlap, Quota, Token
 
 _DEVICE_OF_TOKEN = "tokens"
 _TOKEN_OF_DEVICE = "devices"
 _SEEN = shelf("last-seen", float)
+_KEY_NAMES = "last-key-names-v1"
 _QUOTAS = shelf("quotas", Quota)
 
 
@@ -51,8 +52,18 @@ def tokens(records: Records) -> list[Token]:
     return sorted(listed, key=lambda each: (-each.rejected, each.device))
 
 
-def mark_seen(records: Records, times: Mapping[str, float]) -> None:
-    records.write(_SEEN.name, {device: _SEEN.format.encode(t) for device, t in times.items()})
+def mark_seen(records: Records, visits: Mapping[str, tuple[float, str]]) -> None:
+    """By device: the time, and the name of the keys in its deployment file."""
+    records.write(_SEEN.name, {d: _SEEN.format.encode(time) for d, (time, _) in visits.items()})
+    records.write(_KEY_NAMES, {d: name.encode() for d, (_, name) in visits.items()})
+
+
+def overlap(records: Records, previous: AppKeys | None) -> Overlap | None:
+    if not previous:
+        return None
+    old = previous.name.encode()
+    devices = [device for device, name in records.read(_KEY_NAMES).items() if name == old]
+    return Overlap(previous.until, len(records.read(_TOKEN_OF_DEVICE, devices)))
 
 
 def set_quota(records: Records, quota: Quota) -> None:

@@ -31,6 +31,9 @@ class RemoteHelper:
     def show_key(self, public: bytes) -> PlanKey:
         return _read(PLAN_KEY, self._quick.get(f"/v2/keys/{public.hex()}"))
 
+    def newest_key(self, track: Track) -> bytes:
+        return self._quick.get(f"/v2/keys/{track}/newest")
+
     def erase_key(self, track: Track, public: bytes) -> None:
         self._quick.call("DELETE", f"/v2/keys/{track}/{public.hex()}")
 
@@ -40,13 +43,15 @@ class RemoteHelper:
     def release(self, release: Release) -> bytes:
         return self._patient.post("/v2/releases", RELEASE.encode(release))
 
-    def health(self, key_digest: bytes) -> str:
+    def health(self, key_digests: list[bytes]) -> str:
         """ "ok" proves the address, the certificate, the credential and the pinned key."""
         try:
-            if self._quick.get("/v2/pinned-key") != key_digest:
-                return "it has another key than the deployment file pins"
+            held = self._quick.get("/v2/pinned-key")
+            if not {held[:32], held[32:]}.issuperset(key_digests):
+                return "it has another key than a deployment file pins"
         except Refusal as refusal:
-            return str(refusal)
+            outdated = refusal.cause is Cause.NOT_FOUND
+            return "it runs an older hushrec, and needs the upgrade" if outdated else str(refusal)
         return "ok"
 
 

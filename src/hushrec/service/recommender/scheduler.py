@@ -15,11 +15,12 @@ from hushrec.io.machine import MachineVault
 from hushrec.protocol.durations import duration
 from hushrec.protocol.ledger import DAY, Moment
 from hushrec.protocol.plan import ROUNDING, Track
-from hushrec.protocol.recommender import items, live, recovery, starting, versions
+from hushrec.protocol.recommender import items, live, starting, versions
 from hushrec.protocol.recommender.planning import Order
 from hushrec.protocol.recommender.quality import live_status
 from hushrec.protocol.recommender.quoting import Quote, quote
 from hushrec.protocol.recommender.records import TRAINING, spending
+from hushrec.protocol.recommender.recovery import Recovery
 from hushrec.protocol.recommender.rounds import Recommender
 from hushrec.protocol.recommender.training import Training
 from hushrec.protocol.refusals import Cause, Refusal
@@ -39,7 +40,6 @@ def _schedule_from_v1(fields: dict[str, Any]) -> TrainingRequest:
 
 _SCHEDULE = shelf("schedule", TrainingRequest, {1: (dict[str, Any], _schedule_from_v1)})
 _TICK_SECONDS = 1.0
-_CATCH_UP_SECONDS = 10.0
 
 
 class Scheduler:
@@ -48,18 +48,17 @@ class Scheduler:
     def __init__(
         self, folder: RecommenderFolder, store: Store, clock: Callable[[], float] = time.time
     ) -> None:
-        self.store, self.clock = store, clock
+        self.folder, self.store, self.clock = folder, store, clock
         address, secrets = folder.helper.helper, folder.secrets
         self._helper = RemoteHelper(address, secrets.helper_token) if address else None
-        pinned, vault = folder.deployment.sum.secure_sum(), MachineVault(secrets.signing_key)
+        pinned, vault = folder.deployment.sum.secure_sum(), MachineVault(folder.identity)
         self.recommender = Recommender(store, pinned, self._helper, vault)
         self.wake = Event()
         self.chores: list[Callable[[], object]] = []
         self._policy = folder.deployment.policy
         self._stopping = False
         self._trouble = ""
-        self._caught_up = -math.inf
-        recovery.upgrade(self.recommender, clock())
+        self._recovery = Recovery(self.recommender, self._policy.budget, clock())
 
     def run(self) -> None:
         while not self._stopping:
@@ -84,13 +83,8 @@ class Scheduler:
         for chore in self.chores:
             chore()
         recommender = self.recommender
-        recovery.follow_clock(recommender, self._policy.budget, self.clock())
-        recommender.tidy()
-        if due := time.monotonic() > self._caught_up + _CATCH_UP_SECONDS:
-            self._caught_up = time.monotonic()
+        self._recovery.tick(self.clock())
         for before in recommender.trainings().values():
-            if before.running and due:
-                recovery.catch_up(recommender, before, self.clock())
             now, track = self.clock(), before.plan.track
             if before.closing or (
                 before.running and (not before.waiting(now) or before.exhausted(now))
@@ -164,7 +158,8 @@ class Scheduler:
         self.wake.set()
 
     def status(self, refusals: dict[str, int]) -> Status:
-        helper = self._helper.health(self.recommender.sum.key_digest) if self._helper else None
+        pinned = [each.helper_key for each in self.folder.app_keys if self.clock() < each.until]
+        helper = self._helper.health(pinned) if self._helper else None
         with self.store.snapshot() as records:
             training, schedule = TRAINING.get(records, "training"), _SCHEDULE.get(records)
             return Status(
@@ -177,6 +172,7 @@ class Scheduler:
                 catalogue=items.counts(records),
                 helper=helper,
                 refusals=refusals,
+                overlap=enrolment.overlap(records, self.folder.previous),
             )
 
     def _begin(self, order: Order) -> None:
