@@ -8,13 +8,17 @@ from functools import cache
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from support import FIXTURES, planted_ratings
+from support import FIXTURES, STARS, planted_ratings
 
 from hushrec.crypto import threshold_paillier
 from hushrec.protocol.accounting import mu_of
 from hushrec.protocol.clipping import Vector
+from hushrec.protocol.deployment import Policy
+from hushrec.protocol.device.events import Entry, EventLog
+from hushrec.protocol.device.person import Person, books
 from hushrec.protocol.device.reports import Task, new_credential
 from hushrec.protocol.helper import Helper
+from hushrec.protocol.ledger import Moment
 from hushrec.protocol.messages import REPORT, Check, Release, Report, Ticket
 from hushrec.protocol.recommender.planning import Order, draw_plan
 from hushrec.protocol.recommender.rounds import Recommender
@@ -142,6 +146,28 @@ class World:
         """By default, at the round's deadline."""
         now = self.training.since + 100 if now is None else now
         self.recommender.advance(lambda: now, ask=ask or self.ask)
+
+
+class _Punctual:
+    """A timer that never waits."""
+
+    def seconds(self):
+        return 0
+
+    def wait_until(self, moment):
+        pass
+
+    def by(self, moment, work):
+        return work()
+
+
+def persons_report(task, ratings):
+    """The report of a real device with these ratings, and what it was charged."""
+    with (store := MemoryStore()).transaction() as records:
+        EventLog(STARS).extend(records, [Entry(0, *rating) for rating in ratings.items()])
+    kept = Person(store, Policy(scale=STARS), _Punctual(), consents=True).report(task, Moment(0, 0))
+    with store.snapshot() as records:
+        return REPORT.decode(kept.report), books(records).ledger.lifetime[0]
 
 
 def dense(vector, round):

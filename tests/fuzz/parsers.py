@@ -21,7 +21,7 @@ import msgspec
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from partners import Partners, halves
-from roles import World
+from roles import World, persons_report
 from support import STARS, planted_ratings
 
 from hushrec.crypto.paillier.keys import PrivateKey
@@ -34,7 +34,6 @@ from hushrec.models.neighbours.public_part import PublicPart
 from hushrec.models.registry import LEARNERS, learner_named
 from hushrec.partner.company import Company
 from hushrec.protocol.deployment import Policy
-from hushrec.protocol.device.person import RATINGS, Person
 from hushrec.protocol.device.reports import Task, vet_plan
 from hushrec.protocol.helper import Helper
 from hushrec.protocol.ledger import Moment
@@ -44,7 +43,7 @@ from hushrec.protocol.neighbours.querying import Querying
 from hushrec.protocol.neighbours.relay import Relay
 from hushrec.protocol.plan import read_plan
 from hushrec.protocol.recommender import intake
-from hushrec.protocol.recommender.versions import publish
+from hushrec.protocol.recommender.promotion import publish
 from hushrec.protocol.store import MemoryStore, MemoryVault
 from hushrec.protocol.sums.registry import SUMS
 
@@ -114,16 +113,12 @@ def device_targets(model):
     task, states = world.task(), Format("state", State)
     policy = Policy(scale=STARS, models=tuple(LEARNERS), min_cohort=1, allow_exact=True)
 
-    with (store := MemoryStore()).transaction() as records:
-        RATINGS.put(records, world.ratings.of("u0"))
-    person = Person(store, policy, None, consents=True)
-
     def vet(data):
         vet_plan(read_plan(data), policy, world.sum, consent=True)
 
     def report(data):
         crafted = Task(task.round, states.decode(data), world.sum, world.ratings.catalogue)
-        person._made(crafted, world.credentials[0], Moment(0, 0))
+        persons_report(crafted, world.ratings.of("u0"))
 
     yield f"{model} plan", world.plan.encoded, vet
     yield f"{model} state", states.encode(task.state), report

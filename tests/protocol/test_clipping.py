@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from msgspec.structs import replace
-from roles import World, dense
-from support import STARS
+from roles import World, dense, persons_report
 
 from hushrec.crypto import pine
 from hushrec.data.profiles import Profiles
@@ -17,13 +16,8 @@ from hushrec.errors import FormatError
 from hushrec.models.sums import Step, Terms
 from hushrec.protocol import clipping
 from hushrec.protocol.accounting import mu_of
-from hushrec.protocol.deployment import Policy
-from hushrec.protocol.device.person import RATINGS, Person, books
 from hushrec.protocol.device.reports import Task
-from hushrec.protocol.ledger import Moment
-from hushrec.protocol.messages import REPORT
 from hushrec.protocol.plan import MAX_COHORT, NOISY_LIMIT, ROUNDING, Turn
-from hushrec.protocol.store import MemoryStore
 
 PLAN = World().plan
 NOISY, EXACT = (
@@ -164,27 +158,10 @@ def test_two_million_devices_fit_the_field(model, epsilon):
     assert set(pine.lift(np.frombuffer(total, "<u4"))) == {-(2**20) * round.bound}
 
 
-class Punctual:
-    """A timer that never waits."""
-
-    def seconds(self):
-        return 0
-
-    def wait_until(self, moment):
-        pass
-
-    def by(self, moment, work):
-        return work()
-
-
 def sent_by_a_person(task, ratings):
     """The vector under the plain sum, and what the person was charged."""
-    with (store := MemoryStore()).transaction() as records:
-        RATINGS.put(records, ratings)
-    kept = Person(store, Policy(scale=STARS), Punctual(), consents=False).report(task, Moment(0, 0))
-    with store.snapshot() as records:
-        [paid] = books(records).ledger.lifetime
-    return np.frombuffer(REPORT.decode(kept.report).vector, "<i4").tolist(), paid
+    report, paid = persons_report(task, ratings)
+    return np.frombuffer(report.vector, "<i4").tolist(), paid
 
 
 @pytest.mark.parametrize("model", ["factors", "ranking"])
@@ -199,17 +176,14 @@ def test_no_profile_or_crafted_state_gets_a_report_past_the_bound(model, data):
     }
     values, catalogue = data.draw(st.lists(st.floats(), max_size=8)), world.ratings.catalogue
     task = Task(round, state, world.sum, catalogue)
-    with patch.object(Profiles, "of_one", return_value=profile_of(values)):
-        sent, paid = sent_by_a_person(task, {})
+    profile = Profiles.from_entries([0] * len(values), range(len(values)), values, (1, 8))
+    # A device's store would refuse these values.
+    with patch("hushrec.protocol.device.person.profile_of", return_value=profile.of(catalogue)):
+        sent, paid = sent_by_a_person(task, {"i0": 5})
     assert len(sent) == round.step.length
     assert (square := sum(value**2 for value in sent)) <= round.bound**2
     assert paid == pytest.approx(square / round.sigma**2)
     assert values or not any(sent)
-
-
-def profile_of(values):
-    """With values that a device's store would refuse."""
-    return Profiles.from_entries([0] * len(values), range(len(values)), values, (1, 8))
 
 
 def test_a_failure_that_depends_on_the_ratings_sends_zeros(monkeypatch):
@@ -218,7 +192,7 @@ def test_a_failure_that_depends_on_the_ratings_sends_zeros(monkeypatch):
     terms, telling = learner.terms, world.ratings.of("u1")
 
     def fails_for_one(self, figures, step, state, profiles):
-        if np.array_equal(profiles.values, [*telling.values()]):
+        if sorted(profiles.values) == sorted(telling.values()):
             raise ZeroDivisionError
         return terms(self, figures, step, state, profiles)
 

@@ -87,4 +87,4 @@ def test_a_deployment_of_the_first_release_moves_over_to_proofs(tmp_path, monkey
     ended = servers.finish([*honest, cheater])
     assert (ended.phase, ended.trouble, ended.rejected) == ("finished", "", 1)
     assert [past.cohort for past in ended.history] == [3] + [4] * (len(ended.history) - 1)
-    assert [device.model_version for device in honest] == [2] * 3
+    assert [each.number for each in servers.operator.status().versions.all] == [1, 2]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 app = command_group()
 
-LISTENERS = 1_000
+LISTENERS, ALBUMS = 1_200, 150
 
 
 @app.command()
@@ -43,7 +43,7 @@ def demo(
     from hushrec.data.generated import music_ratings
     from hushrec.evaluation.simulation.run import simulate
 
-    ratings = reading.read(file) if file else music_ratings(LISTENERS)
+    ratings = reading.read(file) if file else music_ratings(LISTENERS, ALBUMS)
     describe(ratings)
     if ui:
         serve_demo(ratings, seed, browser)

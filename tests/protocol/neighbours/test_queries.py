@@ -27,7 +27,7 @@ from hushrec.protocol.neighbours.relay import Relay
 from hushrec.protocol.neighbours.rules import query_rules
 from hushrec.protocol.neighbours.user_based import UserBased
 from hushrec.protocol.publishing import Grant
-from hushrec.protocol.recommender import versions
+from hushrec.protocol.recommender import promotion
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import MemoryStore, MemoryVault
 
@@ -64,7 +64,7 @@ class World:
     def publish(self):
         with self.server.transaction() as records:
             kept = self.twin if isinstance(self.twin.learner, ItemKNN) else self.outline
-            versions.publish(records, MemoryVault(), kept, None, 0)
+            promotion.publish(records, MemoryVault(), kept, None, 0)
 
     def profile(self, user):
         return self.ratings.profiles.take(self.ratings.users.positions(user))

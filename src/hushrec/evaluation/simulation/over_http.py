@@ -32,7 +32,8 @@ from hushrec.service.database import SqlStore
 from hushrec.service.local import LocalDeployment
 from hushrec.service.recommender.api import TrainingRequest
 
-_CONNECTIONS = 16
+_CONNECTIONS = 64
+"""Enough for the servers to check reports in full batches."""
 _TOKENS_PER_REQUEST = 50_000
 
 
