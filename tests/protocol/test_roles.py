@@ -77,6 +77,7 @@ def test_a_bad_seal_is_refused_before_its_vector_is_added(sum):
     world = World(sum)
     report = world.report(0)
     assert world.send(0, replace(report, ticket=Ticket(bytes(16), bytes(80)))) == Cause.BAD_SEAL
+    assert not world.helper._sides["training"][1]._opened
     world.fill()
     world.advance()
     assert world.training.history[0].discarded is None

@@ -31,7 +31,10 @@ app = command_group()
 class Comparing(Simulating):
     sum: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="Repeat it for each secure sum.  [default: masks]"),
+        Option(
+            metavar="NAME",
+            help="Repeat it for each secure sum. By default masks, or proved with --http.",
+        ),
     ] = None  # type: ignore[assignment]
 
 
@@ -70,7 +73,7 @@ def compare(
     usual = ["factors", "ranking"] if ratings.scale else ["ranking"]
     learners = {text: _learner(text, ratings) for text in models or usual}
     conditions = comparing.keywords()
-    sums = conditions.pop("sum") or ["masks"]
+    sums = conditions.pop("sum") or ["proved" if comparing.http else "masks"]
     with watching() as watcher:
         result = comparison.compare(
             learners, ratings, held, sums=sums, folds=folds, watcher=watcher, **conditions

@@ -121,7 +121,8 @@ def evaluate(
     if not as_json:
         show_columns(columns, held)
         show_by_time(by_time)
-        own = {given.sum_name: next(iter(columns.values()))}
+        ran = "masks" if given.sum_name == "proved" and not noisy else given.sum_name
+        own = {ran: next(iter(columns.values()))}
         unproved = {"masks": _over_masks(learner, train, held, simulating)} if both_sums else {}
         show_cheating(given.cheaters, own | unproved)
     if report:

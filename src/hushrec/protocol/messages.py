@@ -11,6 +11,7 @@ from hushrec.protocol.refusals import Cause
 NONCE_BYTES = 16
 
 Digest = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
+_Short = Annotated[bytes, msgspec.Meta(max_length=16)]
 
 
 class Ticket(msgspec.Struct, frozen=True, array_like=True, gc=False, omit_defaults=True):
@@ -18,7 +19,7 @@ class Ticket(msgspec.Struct, frozen=True, array_like=True, gc=False, omit_defaul
 
     nonce: Annotated[bytes, msgspec.Meta(min_length=NONCE_BYTES, max_length=NONCE_BYTES)]
     seal: Annotated[bytes, msgspec.Meta(max_length=128)]
-    voucher: Annotated[bytes, msgspec.Meta(max_length=16)] = b""
+    voucher: _Short = b""
 
 
 class Report(msgspec.Struct, frozen=True, gc=False):
@@ -55,8 +56,8 @@ class Check(msgspec.Struct, frozen=True):
 class Verdict(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Helper to recommender, for a report whose seal opens. Equal secrets have equal tags."""
 
-    tag: bytes
-    voucher: bytes = b""
+    tag: _Short
+    voucher: _Short = b""
     finding: bytes = b""
 
 

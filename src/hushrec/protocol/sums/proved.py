@@ -98,10 +98,8 @@ class Verifying(Unsealing):
         verdicts = [Verdict(tag_of(secret)) if secret else None for secret in secrets]
         queries = {}
         for at, (ticket, secret) in enumerate(zip(check.tickets, secrets, strict=True)):
-            mac, public = (
-                (finding := check.findings[at])[:_MAC_BYTES],
-                finding[_MAC_BYTES:_HEAD_BYTES],
-            )
+            finding = check.findings[at]
+            mac, public = finding[:_MAC_BYTES], finding[_MAC_BYTES:_HEAD_BYTES]
             seed = secret and report_seed(secret, round, ticket.nonce)
             # Only what the device authenticated is queried, so that a share meets one point alone.
             if seed and hmac.compare_digest(mac, _mac(seed, public)):

@@ -71,7 +71,7 @@ class Unsealing(SecretSide):
         if Unsealer(secret_key).public != secure_sum.public_keys[0]:
             raise WrongKeyError("the helper's key is not the one in the deployment file")
         self._secret_key = secret_key
-        self._opened: dict[bytes, bytes | None] = {}
+        self._opened: dict[bytes, bytes] = {}
 
     def secrets(self, plan: Plan, tickets: Sequence[Ticket]) -> list[bytes | None]:
         assert self.plan_secret, "a helper has one"
@@ -84,8 +84,9 @@ class Unsealing(SecretSide):
             _unseal, new, lambda run: _SEALS.encode((*keys, list(run))), _SEALS_PER_JOB, locked=True
         )
         secrets = [secret for part in parts for secret in _SECRETS.decode(part)]
-        opened.update(zip(new, secrets, strict=True))
-        return [opened[ticket.seal] for ticket in tickets]
+        # A bad seal uses up no turn, so one device could send any number of them.
+        opened.update((seal, secret) for seal, secret in zip(new, secrets, strict=True) if secret)
+        return [opened.get(ticket.seal) for ticket in tickets]
 
     def seeds(self, round: Round, tickets: Sequence[Ticket]) -> list[bytes]:
         """One for each report of a release."""
