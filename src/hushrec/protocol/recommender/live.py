@@ -1,6 +1,7 @@
 """Always on: a pulse every day and a training every period, within one budget."""
 
 import math
+from functools import reduce
 
 import msgspec
 from msgspec.structs import replace
@@ -29,7 +30,9 @@ _LEAST_SHARE, _MOST_SHARE = 0.25, 0.9
 _CLARITY_FOR_HALF = 25
 """A training that stands this far out of its noise gets half of its largest share."""
 _SHARE_TO_TRUST = 0.6
-"""A first model that had this much is listed alone until the tallies say otherwise."""
+"""A first model that had this much leads the blend, until the tallies say otherwise."""
+_DEVIATIONS = 2
+_QUIET = 0.25
 _USUAL_ROUND_DAYS = 4
 _MOST_HEARD_ITEMS = 20_000
 _MEMORY = 0.97
@@ -101,16 +104,24 @@ def training_share(live: Live, days: list[trends.Day], item_count: int) -> tuple
     It follows how many devices come, which is public, and the noisy length of their histories.
     """
     order, recent = live.order, days[-_DAYS_FOR_REACH:]
-    daily = min(sum(day.cohort for day in recent) / max(len(recent), 1) / order.devices, 1)
+    cohorts = sum(day.cohort for day in recent)
+    daily = min(cohorts / max(len(recent), 1) / order.devices, 1)
     reach = order.devices * (1 - (1 - daily) ** _USUAL_ROUND_DAYS)
-    # Where the pulse hears nothing, it has no use for a budget, and histories count as long.
-    doubt = 2 * math.sqrt(live.tallies.variances[Slot.RICHNESS])
-    weight = max(live.tallies.sums[Slot.WEIGHT], 0)
-    richness = min((max(live.tallies.sums[Slot.RICHNESS], 0) + doubt) / (weight + doubt + 1e-9), 1)
+    richness = _richness(reduce(Evidence.plus, (day.tally for day in recent), Evidence()), cohorts)
     noise = math.sqrt(2 * min(item_count, _MOST_HEARD_ITEMS)) / (order.mu or 1)
     clarity = reach * richness / noise
     share = _MOST_SHARE * clarity**2 / (clarity**2 + _CLARITY_FOR_HALF**2)
     return share * (share >= _LEAST_SHARE), max(round(reach), order.min_cohort)
+
+
+def _richness(tally: Evidence, cohorts: int) -> float:
+    """How long histories are at least, from 0 to 1. A training that began cannot be taken back."""
+    weight, doubt = tally.sums[Slot.WEIGHT], _DEVIATIONS * math.sqrt(tally.variances[Slot.WEIGHT])
+    if weight <= 2 * doubt:
+        # If many came and said nothing, the pulse has no use for a budget.
+        return float(3 * doubt < _QUIET * cohorts)
+    surely = tally.sums[Slot.RICHNESS] - _DEVIATIONS * math.sqrt(tally.variances[Slot.RICHNESS])
+    return min(max(surely / weight, 0), 1)
 
 
 def _read(records: Records, pulse: Training) -> None:
@@ -149,7 +160,8 @@ def _follow(live: Live, tally: Evidence, *, trained: bool) -> None:
             live.tallies, sums=sums, variances=live.tallies.variances[:own] + sums[own:]
         )
         trusted = live.share > _SHARE_TO_TRUST or live.began is None
-        live.blend = _BLEND_NAMES.index("the model" if trusted else "trends and some taste")
+        first = "the model and trends" if trusted else "trends and tags"
+        live.blend = _BLEND_NAMES.index(first if tally.figure(Slot.SERVED) else "the model")
         live.trained = True
     else:
         live.blend = trends.best_blend(live.tallies, live.blend, trained=trained)

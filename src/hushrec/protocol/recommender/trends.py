@@ -17,7 +17,8 @@ _TRENDS = shelf("trends", Trends)
 _TRENDS_ID = shelf("trends-id", bytes)
 
 _KEPT_DAYS = 400
-_DEVIATIONS_TO_SWITCH = 2.5
+_DEVIATIONS_TO_SWITCH = 3.2
+"""Six blends are tested every day, so less would be reached by chance."""
 
 
 class Day(msgspec.Struct, frozen=True):
