@@ -36,7 +36,7 @@ def enrolled(local, folder, users=RATINGS.users, **options):
 
 
 def start(local, model="factors", settings=SHORT, **options):
-    if (last := training(local)) and last.running:
+    if is_training(local):
         local.operator.cancel()
     options = options if options.get("exact") else {"epsilon": EPSILON} | options
     local.operator.train(local.operator.request(model, settings, **options))
@@ -44,6 +44,12 @@ def start(local, model="factors", settings=SHORT, **options):
 
 def training(local):
     return local.operator.status().training
+
+
+def is_training(local):
+    """A training's tally counts too."""
+    now = local.operator.status()
+    return bool(now.training and now.training.running) or now.versions.untallied
 
 
 def eventually(condition):
@@ -58,7 +64,7 @@ def finish(local, devices):
     """Sync until the training has ended and every device has the model."""
 
     def synced():
-        ended = not training(local).running
+        ended = not is_training(local)
         assert [device.sync().refusal for device in devices] == [None] * len(devices)
         return ended
 

@@ -9,7 +9,7 @@ import time
 from unittest.mock import patch
 
 import httpx
-from deployed import POLICY, RATINGS, SHORT, enrolled, start
+from deployed import POLICY, RATINGS, SHORT, enrolled, is_training, start
 
 from hushrec.io.machine import STATE_VARIABLE
 from hushrec.service.connections import Connection
@@ -122,8 +122,8 @@ class Servers:
 
     def finish(self, devices):
         """Play until the training has ended and every device has the model."""
-        for _ in range(self.training().plan.max_rounds + 1):
-            ended = not self.training().running
+        for _ in range(self.training().plan.max_rounds + 2):
+            ended = not is_training(self)
             self.play(devices)
             if ended:
                 return self.training()

@@ -103,7 +103,7 @@ def withheld(device, monkeypatch):
         ("recommender", RECOMMENDER, "close", "after"),
         ("recommender", RECOMMENDER, "answered", "before"),
         ("recommender", RECOMMENDER, "finish", "before"),
-        ("recommender", "hushrec.protocol.recommender.versions", "publish", "after"),
+        ("recommender", "hushrec.protocol.recommender.promotion", "publish", "after"),
         ("helper", "hushrec.protocol.sums.masks:Unmasking", "answer", "after"),
         ("helper", "hushrec.protocol.helper:Helper", "release", "after"),
     ],

@@ -21,17 +21,18 @@ if TYPE_CHECKING:
 LEARNERS = {
     "factors": "hushrec.models.factors.learner:Factors",
     "ranking": "hushrec.models.ranking.learner:Ranking",
-    "pulse": "hushrec.models.pulse.learner:Pulse",
     "factors-em": "hushrec.models.factors.em:FactorsEM",
     "item-knn": "hushrec.models.item_knn:ItemKNN",
     "user-knn": "hushrec.models.user_knn:UserKNN",
     "jukebox": "hushrec.models.neighbours.jukebox:Jukebox",
 }
+"""Those that give a model."""
+_OWN = LEARNERS | {"pulse": "hushrec.models.pulse.learner:Pulse"}
 
 
 def learner_named(name: str, settings: Mapping[str, Any]) -> Learner:
     """The learner `name` with these settings, checked."""
-    method = DEFINED[name] if name in DEFINED and name not in LEARNERS else _installed(name)
+    method = DEFINED[name] if name in DEFINED and name not in _OWN else _installed(name)
     if not (method and issubclass(method, Learner) and not isabstract(method)):
         known = ", ".join([*LEARNERS, *_entry_points().names])
         raise InputError(
@@ -52,7 +53,7 @@ def learner_named(name: str, settings: Mapping[str, Any]) -> Learner:
 def register(learner: Learner) -> bool:
     """Make the learner's name stand for its class. Returns whether other processes know it too."""
     method, installed = type(learner), _installed(learner.name)
-    if learner.name in LEARNERS and method is not installed:
+    if learner.name in _OWN and method is not installed:
         raise InputError(f"the name {learner.name!r} is taken; give your learner another `name`")
     DEFINED[learner.name] = method
     try:
@@ -63,9 +64,9 @@ def register(learner: Learner) -> bool:
 
 
 def _installed(name: str) -> type[Learner] | None:
-    if name not in LEARNERS and name not in _entry_points().names:
+    if name not in _OWN and name not in _entry_points().names:
         return None
-    method = resolve_name(LEARNERS.get(name) or _entry_points()[name].value)
+    method = resolve_name(_OWN.get(name) or _entry_points()[name].value)
     if not (isinstance(method, type) and issubclass(method, Learner) and method.name == name):
         raise InputError(f"the entry point {name!r} must be a Learner class with that `name`")
     return method

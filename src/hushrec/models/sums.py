@@ -6,6 +6,10 @@ import msgspec
 import numpy as np
 
 from hushrec.data.profiles import Floats, Positions
+from hushrec.models.method import State
+
+VOICES = "voices"
+"""In a state, if the learner keeps it: the reports' noisy weight, its variance, and their count."""
 
 _CLEAR = 4  # deviations, which noise alone passes once in 30,000 times
 
@@ -77,6 +81,11 @@ class NoisySum:
     def of(cls, step: Step, vector: Floats, cohort: int, noise: float = 0.0) -> "NoisySum":
         split = step.rows * step.width
         return cls(vector[:split].reshape(step.rows, step.width), vector[split:], cohort, noise)
+
+    def voices(self, state: State, weight: float, gain: float) -> State:
+        """The `VOICES` with this sum in them. Each full report added `gain` to its `weight`."""
+        added = np.array([weight / gain, (self.noise / gain) ** 2, self.cohort])
+        return {VOICES: state.get(VOICES, 0) + added}
 
     def shows(self, weights: Floats) -> bool:
         """Whether these values of the sum, to which devices only add, are more than its noise."""

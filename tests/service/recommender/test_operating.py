@@ -104,6 +104,7 @@ def test_items_come_and_go_and_models_roll_back(local, devices, cli, tmp_path):
     assert device.sync().model_version == old
     assert "fresh" not in device.recommend(99).items
     cli("models", "rollback", local.folder, old + 1)
+    cli("models", "release", local.folder)
     assert "no model version 99" in cli("models", "rollback", local.folder, 99, status=2).err
 
 

@@ -99,6 +99,8 @@ class _Round:
             noise = math.hypot(noise, math.sqrt(self.devices))
             trust = ratio(self.moments.agreed, self.moments.claimed, noise, state["trust"])
             state["trust"] = np.clip(trust, 0, _MOST_TRUST)
+        tail_gain = float(state["gains"][-1])
+        state |= self.total.voices(state, self.moments.present * tail_gain, tail_gain)
         return state | {
             "used": np.array(used),
             "age": state["age"] + 1,

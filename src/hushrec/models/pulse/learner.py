@@ -8,15 +8,14 @@ import numpy as np
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.data.traits import Keys
+from hushrec.errors import InputError
 from hushrec.models.catalogue.head import merged
-from hushrec.models.catalogue.keyed import KeyedModel
-from hushrec.models.catalogue.untrained import Untrained
 from hushrec.models.learner import Learner
 from hushrec.models.method import Figures, Shapes, State
 from hushrec.models.model import Model
 from hushrec.models.pulse.forecast import Forecast
 from hushrec.models.pulse.tally import TALLY_LENGTH, Slot
-from hushrec.models.pulse.trending import BLENDS, Trending
+from hushrec.models.pulse.trending import BLENDS
 from hushrec.models.sums import NoisySum, Step, Terms
 
 _FEWEST_BUCKETS, _MOST_BUCKETS, _BUCKETS_PER_ITEM = 1_024, 16_384, 8
@@ -101,11 +100,8 @@ class Pulse(Learner, frozen=True):
         weight = float(state["tally"][Slot.WEIGHT] / self.scales[Slot.WEIGHT])
         return earlier.after(catalogue, buckets, state["counts"], float(state["noise"]), weight)
 
-    def model(self, figures: Figures, catalogue: Catalogue, parameters: State) -> KeyedModel[Any]:
-        """The lists after a first pulse."""
-        forecast = self.forecast(Forecast.blank(), figures, parameters, catalogue)
-        base = Untrained(catalogue, figures.scale)
-        return Trending(base, forecast.trends(1)) if len(forecast.keys) else base
+    def model(self, figures: Figures, catalogue: Catalogue, parameters: State) -> Model[Any]:
+        raise InputError("the pulse gives trends, and no model; `hushrec train --live` runs it")
 
     def _buckets(self, figures: Figures, state: State, keys: Keys) -> Positions:
         unused = int(np.clip(state["unused"], 0, _MODULI))

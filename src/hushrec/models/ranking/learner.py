@@ -28,7 +28,7 @@ from hushrec.models.ranking.blends import CANDIDATES
 from hushrec.models.ranking.means import Mean
 from hushrec.models.ranking.model import RankingModel
 from hushrec.models.ranking.scoring import scoring_shapes
-from hushrec.models.ranking.terms import count_terms, tally_weight, taste_terms
+from hushrec.models.ranking.terms import count_terms, size_weight, tally_weight, taste_terms
 from hushrec.models.ranking.upgrade import from_version_1
 from hushrec.models.sums import NoisySum, Step, Terms
 
@@ -130,6 +130,7 @@ class Ranking(Learner, frozen=True):
 
     def update(self, figures: Figures, step: int, state: State, total: NoisySum) -> State:
         layout, mean = self._layout(figures), Mean.of(figures, total)
+        voices = total.voices(state, total.tail[0], size_weight(figures))
         if not step:
             shape = layout.rows, self.width
             state = updates.after_census(figures, state, mean, shape, layout.counts > 1)
@@ -144,7 +145,7 @@ class Ranking(Learner, frozen=True):
             estimate = estimate.with_tastes(mean, figures.devices, probe, doubt)
         if tastes == -1:
             state, estimate = updates.ready_for_tastes(state, estimate)
-        state = state | estimate.arrays()
+        state = state | estimate.arrays() | voices
         if step == layout.tally and state["testers"]:
             weight = tally_weight(figures)
             state["blends"] = chosen_blends(state, total.tail[1:] / weight, total.noise / weight)

@@ -69,7 +69,8 @@ def vet_plan(
             "the plan names other keys than the deployment file; if they really changed, "
             "the app needs the new file",
         )
-    if plan.model not in policy.models and not (plan.model == Pulse.name and plan.mu):
+    is_pulse = plan.mu and (plan.model, plan.track) == (Pulse.name, "pulse")
+    if plan.model not in policy.models and not is_pulse:
         raise refuse(f"the model {plan.model[:40]!r}")
     if plan.figures.scale != policy.scale:
         raise refuse("another rating scale")

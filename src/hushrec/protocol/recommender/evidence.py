@@ -15,13 +15,28 @@ _RISK = 0.01
 """That a candidate which is no better ever passes, however many days it is tested."""
 _DAYS_TO_DECIDE = 5
 """The daily test is sharpest after about this many days."""
+_LEAST_WEIGHT_TO_COMPARE = 20
+"""A lead over fewer reports is too far from a normal variable."""
 
 
 class Figure(msgspec.Struct, frozen=True):
-    """nDCG@10, and the half-width of its 95% interval."""
+    """An estimate, and the half-width of its 95% interval."""
 
     value: float
     margin: float
+
+    @classmethod
+    def of(cls, value: float, variance: float, weight: float) -> Self:
+        """From a weighted sum."""
+        return cls(value / weight, _Z_95 * math.sqrt(variance) / weight)
+
+    @property
+    def low(self) -> float:
+        return self.value - self.margin
+
+    @property
+    def high(self) -> float:
+        return self.value + self.margin
 
     def __str__(self) -> str:
         return f"{self.value:.3f} ± {self.margin:.3f}"
@@ -54,11 +69,12 @@ class Evidence(msgspec.Struct, frozen=True):
     def figure(self, slot: Slot) -> Figure | None:
         """None while the weight itself may be noise. The margin is for noise and for chance."""
         weight, doubt = self.sums[Slot.WEIGHT], self.variances[Slot.WEIGHT]
-        if weight <= 2 * _Z_95 * math.sqrt(doubt) or (doubt and not self.variances[slot]):
+        if not self._is_heard or (doubt and not self.variances[slot]):
             return None
         value = min(max(self.sums[slot] / weight, 0), 1)
-        variance = self.variances[slot] + value**2 * doubt + value * (1 - value) * weight
-        return Figure(value, _Z_95 * math.sqrt(variance) / weight)
+        # Gains lie from 0 to 1. One more report is allowed for, since a few may all agree.
+        chance = value * (1 - value) * weight + 1
+        return Figure.of(value * weight, self.variances[slot] + value**2 * doubt + chance, weight)
 
     def lead(self) -> float:
         """The candidate's over the model, in deviations."""
@@ -79,9 +95,16 @@ class Evidence(msgspec.Struct, frozen=True):
         )
         return (ahead > boundary) - (ahead < -boundary)
 
+    @property
+    def _is_heard(self) -> bool:
+        return self.sums[Slot.WEIGHT] > 2 * _Z_95 * math.sqrt(self.variances[Slot.WEIGHT])
+
     def _noise_of_lead(self) -> float:
         return self.variances[Slot.CANDIDATE] + self.variances[Slot.MODEL]
 
     def _lead(self) -> tuple[float, float]:
+        """And its variance; zeros while there is too little weight."""
+        if not self._is_heard or self.sums[Slot.WEIGHT] < _LEAST_WEIGHT_TO_COMPARE:
+            return 0, 0
         chance = max(self.sums[Slot.SPREAD], 0) + math.sqrt(self.variances[Slot.SPREAD])
         return self.sums[Slot.CANDIDATE] - self.sums[Slot.MODEL], self._noise_of_lead() + chance

@@ -1,6 +1,7 @@
 """Always on: a pulse every day and a training every period, within one budget."""
 
 import math
+from contextlib import suppress
 from functools import reduce
 
 import msgspec
@@ -15,12 +16,14 @@ from hushrec.models.registry import learner_named
 from hushrec.protocol.deployment import Policy
 from hushrec.protocol.device.pacing import FIRST_PULSE_SHARE
 from hushrec.protocol.ledger import DAY, Moment
+from hushrec.protocol.plan import MAX_COHORT, Plan
 from hushrec.protocol.recommender import items, promotion, starting, trends, versions
 from hushrec.protocol.recommender.evidence import Evidence
 from hushrec.protocol.recommender.planning import Order
 from hushrec.protocol.recommender.records import STATE, TRAINING, spending
 from hushrec.protocol.recommender.training import Pace, Training
-from hushrec.protocol.recommender.trainings import Trainings
+from hushrec.protocol.recommender.trainings import TALLIED, Trainings, losing_races
+from hushrec.protocol.recommender.versions import Version, Versions
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, shelf
 
@@ -79,23 +82,21 @@ def stop(records: Records) -> bool:
 
 
 def tick(trainings: Trainings, policy: Policy, now: float) -> None:
-    """Read the pulse that has ended, and open what is due. It can be repeated."""
+    """Read the pulse that has ended, and open what is due. It can be repeated, also at once."""
     with trainings.store.snapshot() as records:
-        live, read, tracks = LIVE.get(records), _READ_PULSE.get(records), TRAINING.all(records)
-    pulse, training = tracks.get("pulse"), tracks.get("training")
-    if pulse and not pulse.running and pulse.plan.digest != read:
+        live, unread = LIVE.get(records), _unread(records)
+    if unread or (live and (live.began or 0) > now):
         with trainings.store.transaction() as records:
-            if _READ_PULSE.get(records) == read:
-                _READ_PULSE.put(records, pulse.plan.digest)
-                _read(records, pulse)
+            _catch_up(records, now)
             live = LIVE.get(records)
-    if not live:
-        return starting.start_tally(trainings, policy, now)
-    if live.pulses and not (training and training.running):
-        live = _train_if_due(trainings, policy, live, now)
-    if not (pulse and pulse.running):
-        _open_pulse(trainings, policy, live, now)
-    return None
+    try:
+        if live and live.pulses:
+            with losing_races():
+                _train_if_due(trainings, policy, live, now)
+    finally:
+        # A training that cannot start must not hold up the pulse.
+        with losing_races():
+            _open_pulse(trainings, policy, now)
 
 
 def training_share(live: Live, days: list[trends.Day], item_count: int) -> tuple[float, int]:
@@ -124,29 +125,78 @@ def _richness(tally: Evidence, cohorts: int) -> float:
     return min(max(surely / weight, 0), 1)
 
 
+def pulse_order(live: Live, known: Versions, share: float, now: float) -> Order:
+    """For the pulse that opens `now`, and has this `share` of the budget."""
+    order, candidate = live.order, known.numbered(known.candidate)
+    day = order.pace.seconds
+    return replace(
+        order,
+        model=Pulse.name,
+        settings={
+            "models": known.served is not None,
+            # A time in the future was stamped by a wrong clock.
+            "since": min(candidate.time, now) if candidate else 0.0,
+        },
+        mu=(order.mu or 0) * math.sqrt(share * FIRST_PULSE_SHARE),
+        # It ends with the day, however many have come: a device has one report in each pulse.
+        pace=Pace(order.max_cohort + 1, day - now % day),
+        track="pulse",
+        warm=False,
+        joins=None,
+        seed=None if order.seed is None else order.seed + live.pulses,
+    )
+
+
+def _unread(records: Records) -> Training | None:
+    pulse = TRAINING.get(records, "pulse")
+    ended = pulse and not pulse.running and pulse.plan.digest != _READ_PULSE.get(records)
+    return pulse if ended else None
+
+
+def _catch_up(records: Records, now: float) -> None:
+    if pulse := _unread(records):
+        _READ_PULSE.put(records, pulse.plan.digest)
+        _read(records, pulse)
+    if (live := LIVE.get(records)) and (live.began or 0) > now:
+        LIVE.put(records, replace(live, began=now))
+
+
 def _read(records: Records, pulse: Training) -> None:
     plan, state, known = pulse.plan, STATE.need(records, "pulse"), versions.versions(records)
-    learner, live = plan.learner, LIVE.get(records)
-    if not isinstance(learner, Pulse) or "tally" not in state:
-        known.untallied = known.untallied and bool(plan.pacing)
-        return versions.save(records, known)
-    tally = Evidence.of(learner, state)
+    learner, summed = plan.learner, "tally" in state
+    assert isinstance(learner, Pulse)
+    tally = Evidence.of(learner, state) if summed else Evidence()
     # If the versions changed in the meantime, devices tallied different ones.
     steady = pulse.judged == (known.current, known.candidate)
-    trends.add_day(records, trends.Day(pulse.since, pulse.history[-1].cohort, known.current, tally))
-    if steady and known.served:
-        (promotion.weigh if learner.counts else promotion.decide)(known, tally)
-    known.untallied = known.untallied and learner.counts
+    if learner.counts and summed and steady:
+        promotion.weigh(known, tally)
+    elif not learner.counts and known.untallied and _is_about_newest(pulse, known):
+        known.untallied = False
+        promotion.decide(known, tally if steady else Evidence())
     versions.save(records, known)
-    if live and learner.counts:
+    if learner.counts and summed and (live := LIVE.get(records)):
+        cohort = pulse.history[-1].cohort
+        trends.add_day(records, trends.Day(pulse.since, cohort, pulse.judged[0], tally))
         _follow(live, tally, trained=known.served is not None)
-        LIVE.put(records, live)
+        LIVE.put(records, replace(live, order=_with_room(live.order, cohort)))
         earlier = trends.FORECAST.get(records) or Forecast.blank()
         forecast = learner.forecast(earlier, plan.figures, state, items.catalogue(records))
         if len(forecast.keys):
             trends.FORECAST.put(records, forecast)
             trends.serve(records, forecast.trends(live.blend))
-    return None
+
+
+def _is_about_newest(pulse: Training, known: Versions) -> bool:
+    return known.all[-1].number in pulse.judged
+
+
+def _with_room(order: Order, cohort: int) -> Order:
+    """For an app that has outgrown the operator's estimate."""
+    if cohort <= order.devices:
+        return order
+    pace = Pace(max(order.pace.quorum, cohort), order.pace.seconds)
+    most = min(max(order.max_cohort, 2 * cohort), MAX_COHORT)
+    return replace(order, devices=cohort, max_cohort=most, pace=pace)
 
 
 def _follow(live: Live, tally: Evidence, *, trained: bool) -> None:
@@ -167,50 +217,70 @@ def _follow(live: Live, tally: Evidence, *, trained: bool) -> None:
         live.blend = trends.best_blend(live.tallies, live.blend, trained=trained)
 
 
-def _train_if_due(trainings: Trainings, policy: Policy, live: Live, now: float) -> Live:
+def _train_if_due(trainings: Trainings, policy: Policy, live: Live, now: float) -> None:
     order, period = live.order, policy.budget.days * DAY
-    # A beginning in the future was stamped by a wrong clock.
-    if live.began is not None and 0 <= now - live.began < period:
-        return live
+    if live.began is not None and now - live.began < period:
+        return
     with trainings.store.snapshot() as records:
+        if (last := TRAINING.get(records, "training")) and last.running:
+            return
         share, reach = training_share(live, trends.days(records), items.counts(records).items)
         cost, served = share * (order.mu or 0) ** 2, versions.versions(records).served
         if live.began is None and spending(records).wait_for(cost, policy.budget, Moment(now, now)):
-            return live
+            return
+
+    def divide(records: Records) -> None:
+        if not (stored := LIVE.get(records)) or stored.began != live.began:
+            raise Refusal(Cause.CONFLICT, "live training has ended, or this training has begun")
+        LIVE.put(records, replace(stored, share=share, began=now if share else stored.began))
+
     if share:
-        warm = served is not None and served.model == order.model
-        order = replace(order, mu=math.sqrt(cost), devices=reach, warm=warm)
-        steps = len(starting.planned(trainings, policy, order)[0].steps)
-        days = max((period / order.pace.seconds - 2) // steps, 1)
+        order = replace(order, mu=math.sqrt(cost), devices=reach)
+        order, plan = _warm_if_possible(trainings, policy, order, served)
+        days = max((period / order.pace.seconds - 2) // len(plan.steps), 1)
         pace = Pace(order.pace.quorum, days * order.pace.seconds)
-        starting.start(trainings, policy, replace(order, pace=pace), now)
-    elif not live.share:
-        return live
-    with trainings.store.transaction() as records:
-        if stored := LIVE.get(records):
-            live = replace(stored, share=share, began=now if share else stored.began)
-            LIVE.put(records, live)
-    return live
+        starting.start(trainings, policy, replace(order, pace=pace), now, divide)
+    elif live.share:
+        with trainings.store.transaction() as records:
+            divide(records)
 
 
-def _open_pulse(trainings: Trainings, policy: Policy, live: Live, now: float) -> None:
+def _warm_if_possible(
+    trainings: Trainings, policy: Policy, order: Order, served: Version | None
+) -> tuple[Order, Plan]:
+    """The served model may be of another kind or rank than the order asks for."""
+    if served and served.learned:
+        with suppress(InputError):
+            warm = replace(order, warm=True)
+            return warm, starting.planned(trainings, policy, warm)[0]
+    return order, starting.planned(trainings, policy, order)[0]
+
+
+def _open_pulse(trainings: Trainings, policy: Policy, now: float) -> None:
+    """The tally of a one-off training that has just given a version; or else the day's pulse."""
+
+    def basis(records: Records) -> tuple[Live | None, Versions, Training | None]:
+        return LIVE.get(records), versions.versions(records), TRAINING.get(records, "pulse")
+
+    def unless_changed(records: Records) -> None:
+        if basis(records) != before or _unread(records):
+            raise Refusal(Cause.CONFLICT, "another pulse has opened, or training was cancelled")
+
     with trainings.store.snapshot() as records:
-        known = versions.versions(records)
-    order, candidate = live.order, known.numbered(known.candidate)
-    share, day = 1 - live.share if live.pulses else _FIRST_PULSE, order.pace.seconds
-    pulse = replace(
-        order,
-        model=Pulse.name,
-        settings={
-            "models": known.served is not None,
-            "since": candidate.time if candidate else 0.0,
-        },
-        mu=(order.mu or 0) * math.sqrt(share * FIRST_PULSE_SHARE),
-        # It ends with the day, however many have come: a device has one report in each pulse.
-        pace=Pace(order.max_cohort + 1, day - now % day),
-        track="pulse",
-        warm=False,
-        joins=None,
-        seed=None if order.seed is None else order.seed + live.pulses,
-    )
-    starting.start(trainings, policy, pulse, now)
+        live, known, pulse = before = basis(records)
+        last, tallied = TRAINING.get(records, "training"), TALLIED.get(records)
+    if pulse and pulse.running:
+        if known.untallied and not (pulse.plan.pacing or _is_about_newest(pulse, known)):
+            trainings.cancel(now, "pulse")
+    elif known.untallied and tallied:
+        starting.start(trainings, policy, starting.tally_order(tallied), now, unless_changed)
+    elif live:
+        share = 1 - _used_share(live, last) if live.pulses else _FIRST_PULSE
+        starting.start(trainings, policy, pulse_order(live, known, share, now), now, unless_changed)
+
+
+def _used_share(live: Live, last: Training | None) -> float:
+    """What a failed training has left unspent goes back to the pulse."""
+    if last and last.phase == "failed":
+        return min(last.cost / (live.order.mu or 1) ** 2, live.share)
+    return live.share

@@ -10,7 +10,7 @@ from hushrec.protocol.durations import device_seconds
 from hushrec.protocol.ledger import Budget, Ledger, Moment
 from hushrec.protocol.plan import Plan
 from hushrec.protocol.recommender.download_quote import download_bytes
-from hushrec.protocol.recommender.starting import whole_cost
+from hushrec.protocol.recommender.training import whole_cost
 from hushrec.protocol.report_size import report_bytes
 from hushrec.protocol.sums.base import SecureSum
 

@@ -1,6 +1,7 @@
 """From an operator's order to a plan for today's catalogue, and to the tally that follows it."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,10 +17,9 @@ from hushrec.protocol.device.reports import vet_plan
 from hushrec.protocol.plan import Plan
 from hushrec.protocol.recommender import items, versions
 from hushrec.protocol.recommender.planning import Order, draw_plan
+from hushrec.protocol.recommender.training import TALLY_SHARE, Training, tally_cost
 from hushrec.protocol.recommender.trainings import Trainings
-
-TALLY_SHARE = 0.03
-"""Of a one-off training's μ², for its quality figure."""
+from hushrec.protocol.store import Records
 
 _HOLDERS_OUT = 5_000
 """So many devices each hold an event out; more would cost accuracy, and tell little more."""
@@ -46,31 +46,25 @@ def planned(
     return plan, catalogue, earlier
 
 
-def start(trainings: Trainings, policy: Policy, order: Order, now: float) -> Plan:
+def start(
+    trainings: Trainings,
+    policy: Policy,
+    order: Order,
+    now: float,
+    first: Callable[[Records], None] | None = None,
+) -> Plan:
     plan, catalogue, earlier = planned(trainings, policy, order)
-    return trainings.begin(plan, catalogue, order.pace, now, seed=order.seed, earlier=earlier)
+    return trainings.begin(
+        plan, catalogue, order.pace, now, seed=order.seed, earlier=earlier, first=first
+    )
 
 
-def whole_cost(plan: Plan) -> float:
-    """μ² of a training with its tally."""
-    return (plan.mu or 0) ** 2 / (1 - TALLY_SHARE * bool(plan.held_out))
-
-
-def start_tally(trainings: Trainings, policy: Policy, now: float) -> None:
-    """Open the tally of a one-off training that has just given a version."""
-    with trainings.store.snapshot() as records:
-        due = versions.versions(records).untallied
-    if not (due and (done := trainings.training()) and done.phase == "finished"):
-        return
-    if (pulse := trainings.training("pulse")) and pulse.running:
-        if pulse.since < done.since:
-            trainings.cancel(now, "pulse")
-        return
+def tally_order(done: Training) -> Order:
     plan = done.plan
-    order = Order(
+    return Order(
         model=Pulse.name,
         settings={"counts": False},
-        mu=math.sqrt(whole_cost(plan) * TALLY_SHARE),
+        mu=math.sqrt(tally_cost(plan)),
         devices=plan.figures.devices,
         min_cohort=plan.min_cohort,
         max_cohort=plan.max_cohort,
@@ -78,4 +72,3 @@ def start_tally(trainings: Trainings, policy: Policy, now: float) -> None:
         track="pulse",
         held_out=plan.held_out,
     )
-    start(trainings, policy, order, now)

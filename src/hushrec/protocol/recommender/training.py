@@ -10,10 +10,22 @@ from hushrec.protocol.plan import Plan, Round, Turn, read_plan
 
 Phase = Literal["open", "closing", "finished", "failed"]
 
+TALLY_SHARE = 0.03
+"""Of a one-off training's μ², for its quality figure."""
+
 _LOST = "it was lost in a restore"
 _SMALLEST_PERCENT = 25
 _PATIENT_DEADLINES = 3
 _PATIENT_SECONDS = 3_600
+
+
+def tally_cost(plan: Plan) -> float:
+    """μ² of the tally that follows this training."""
+    return (plan.mu or 0) ** 2 * TALLY_SHARE / (1 - TALLY_SHARE) * bool(plan.held_out)
+
+
+def whole_cost(plan: Plan) -> float:
+    return (plan.mu or 0) ** 2 + tally_cost(plan)
 
 
 class Pace(msgspec.Struct, frozen=True):

@@ -1,6 +1,7 @@
 """A training's life at the recommender: its key, its beginning and its end."""
 
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.formats import Format
 from hushrec.models.method import State, as_arrays
 from hushrec.models.model import Model
+from hushrec.models.sums import VOICES
 from hushrec.protocol.helper import HelperCalls
 from hushrec.protocol.ledger import Moment
-from hushrec.protocol.plan import Plan, Round, Track, Turn
+from hushrec.protocol.plan import DEFAULT_MIN_COHORT, Plan, Round, Track, Turn
 from hushrec.protocol.plan_keys import KeyMaker, PlanKeys, commitment, keyed, verification_key
 from hushrec.protocol.recommender import intake, promotion, versions
+from hushrec.protocol.recommender.evidence import Figure
 from hushrec.protocol.recommender.records import (
     PLANNED_CATALOGUE,
     SPENDING,
@@ -23,18 +26,23 @@ from hushrec.protocol.recommender.records import (
     locked_name,
     spending,
 )
-from hushrec.protocol.recommender.training import Pace, Training
+from hushrec.protocol.recommender.training import Pace, Training, tally_cost
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import MemoryVault, Records, Store, Vault, shelf
 from hushrec.protocol.sums.base import SecureSum
 from hushrec.protocol.sums.registry import sum_with_keys
 
 TOTALS, OPENINGS = "totals", "openings"
-NOTHING_LEARNED = "its sums held no more than noise, so the model before it stays"
+NOTHING_LEARNED = (
+    "its sums held no more than noise, so the model before it stays; "
+    "the devices are too few, have no events, or have used up their budget"
+)
 
 _ENDED = shelf("ended-plans", tuple[Track, bytes])
 """Plans whose keys are not yet known to be erased."""
 UNPURGED = shelf("unpurged", bool)
+TALLIED = shelf("tallied-training", Training)
+"""The last that a tally was to follow. The next training may begin before that opens."""
 _WITNESS = Format("finished-turns", tuple[bytes, list[Turn]])
 
 
@@ -74,14 +82,20 @@ class Trainings:
         *,
         seed: int | None = None,
         earlier: Model[Any] | None = None,
+        first: Callable[[Records], None] | None = None,
     ) -> Plan:
-        """Give the plan its key, and open the first round. `seed` fixes the initial factors."""
+        """Give the plan its key, and open the first round. `seed` fixes the initial factors.
+
+        `first` runs in the same transaction, and may refuse.
+        """
         track = draft.track
         _refuse_if_running(self.training(track))
         state = draft.learner.start(draft.figures, catalogue, np.random.default_rng(seed), earlier)
         key = self.keys.make_key(track)
         plan = keyed(draft, key)
         with self.store.transaction() as records:
+            if first:
+                first(records)
             if last := TRAINING.get(records, track):
                 _refuse_if_running(last)
                 intake.clear_receipts(records, last)
@@ -135,26 +149,37 @@ class Trainings:
         STATE.put(records, as_arrays(state), track)
         gives_model = training.phase == "finished" and track == "training"
         learned = gives_model and plan.learner.learned(plan.figures, state)
-        if gives_model and not (learned or _is_trial(plan, versions.versions(records))):
+        if gives_model and not (learned or _is_trial(training, versions.versions(records))):
             training.phase, training.trouble = "failed", NOTHING_LEARNED
         TRAINING.put(records, training, track)
         if training.running:
             return
         if plan.key:
             _ENDED.put(records, (track, plan.key), plan.key.hex())
-        spent, now = spending(records), training.since
-        if track == "training" or not plan.pacing:
-            spent.charge(np.zeros(1, int), np.array([training.cost]), Moment(now, now))
-            SPENDING.put(records, spent)
-        if gives_model and training.phase == "finished":
+        if track == "training":
+            self._conclude(records, training, state, learned=learned)
+
+    def _conclude(
+        self, records: Records, training: Training, state: State, *, learned: bool
+    ) -> None:
+        """The tally that will follow is counted now, so that no other training is promised it."""
+        plan, spent, now = training.plan, spending(records), training.since
+        finished = training.phase == "finished"
+        cost = training.cost + tally_cost(plan) * finished
+        spent.charge(np.zeros(1, int), np.array([cost]), Moment(now, now))
+        SPENDING.put(records, spent)
+        if finished:
+            if tallied := plan.held_out and learned:
+                TALLIED.put(records, training)
             promotion.publish(
                 records,
                 self.vault,
                 learned_model(records, plan),
-                training.cost if plan.mu else None,
+                cost if plan.mu else None,
                 now,
                 learned=learned,
-                judge="pulses" if plan.pacing == "live" else "tally" if plan.held_out else None,
+                weight=Figure.of(*state[VOICES].tolist()) if plan.mu and VOICES in state else None,
+                judge="pulses" if plan.pacing == "live" else "tally" if tallied else None,
             )
 
     def tidy(self) -> None:
@@ -204,9 +229,21 @@ def learned_model(records: Records, plan: Plan) -> Model[Any]:
     return plan.learner.model(plan.figures, catalogue, parameters)
 
 
-def _is_trial(plan: Plan, known: versions.Versions) -> bool:
+def _is_trial(training: Training, known: versions.Versions) -> bool:
     """A handful of devices learn nothing through noise. Their model displaces no real one."""
-    return bool(plan.mu) and plan.pacing != "live" and not (known.served and known.served.learned)
+    plan, cohort = training.plan, max(past.cohort for past in training.history)
+    in_earnest = plan.pacing == "live" or (plan.held_out and cohort >= DEFAULT_MIN_COHORT)
+    return bool(plan.mu) and not in_earnest and not (known.served and known.served.learned)
+
+
+@contextmanager
+def losing_races() -> Iterator[None]:
+    """Another process or thread may do the same at once, and one of them is enough."""
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.cause is not Cause.CONFLICT:
+            raise
 
 
 def _refuse_if_running(training: Training | None) -> None:

@@ -15,6 +15,7 @@ from hushrec.protocol.store import Records, Vault, shelf
 KEPT_VERSIONS = 10
 """Besides the one that is served, and the candidate."""
 
+_WEAK = 0.6
 _MODELS = "models"
 _LATEST = Format("latest-version", int)
 
@@ -25,14 +26,29 @@ class Version(msgspec.Struct):
     items: int
     time: float
     cost: float | None
-    """μ² of its training; None for exact sums."""
+    """μ² of its training and tally; None for exact sums."""
     learned: bool = True
     """False if its sums held no more than noise."""
+    warm: bool = False
+    weight: Figure | None = None
+    """The mean weight of its training's reports: 1 for a full one, and 0 for zeros."""
     quality: Figure | None = None
+    """nDCG@10."""
     popular: Figure | None = None
     """Plain popularity's quality, on the same events."""
     verdict: str = ""
     was_served: bool = True
+
+    @property
+    def weakness(self) -> str:
+        if not self.learned:
+            return "weak: its sums held no more than noise, for want of devices or of budget"
+        if self.weight and self.weight.high < _WEAK:
+            return (
+                f"weak: its reports had about {max(self.weight.value, 0):.0%} of full weight, "
+                "since devices have little budget left or few events to tell"
+            )
+        return ""
 
     @property
     def id(self) -> bytes:
@@ -45,6 +61,8 @@ class Versions(msgspec.Struct):
     current: int | None = None
     candidate: int | None = None
     pinned: bool = False
+    approved: bool = False
+    """Whether the candidate has passed, and only the pin holds it back."""
     evidence: Evidence = Evidence()
     """The tallies since the served version or the candidate last changed."""
     untallied: bool = False
@@ -87,6 +105,7 @@ def add(
     new = Version(
         max(used) + 1, model.learner.name, len(model.catalogue), now, cost, was_served=False
     )
+    new.warm = model.figures.warm
     known.all.append(new)
     records.write(_MODELS, {str(new.number): model.to_bytes()})
     vault.put(_LATEST.kind, _LATEST.encode(new.number))

@@ -15,14 +15,15 @@ from hushrec.io.machine import MachineVault
 from hushrec.protocol.durations import duration
 from hushrec.protocol.ledger import DAY, Moment
 from hushrec.protocol.plan import ROUNDING, Track
-from hushrec.protocol.recommender import items, live, starting, versions
+from hushrec.protocol.recommender import items, live, promotion, starting, versions
 from hushrec.protocol.recommender.planning import Order
 from hushrec.protocol.recommender.quality import live_status
 from hushrec.protocol.recommender.quoting import Quote, quote
 from hushrec.protocol.recommender.records import TRAINING, spending
 from hushrec.protocol.recommender.recovery import Recovery
 from hushrec.protocol.recommender.rounds import Recommender
-from hushrec.protocol.recommender.training import Training
+from hushrec.protocol.recommender.training import Training, whole_cost
+from hushrec.protocol.recommender.trainings import losing_races
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, Store, shelf
 from hushrec.service.folders import RecommenderFolder
@@ -105,7 +106,7 @@ class Scheduler:
     def quote(self, request: TrainingRequest) -> Quote:
         plan, catalogue, earlier = starting.planned(self.recommender, self._policy, request.order)
         budget = self._policy.budget
-        if starting.whole_cost(plan) * (request.per_period or 1) > budget.mu**2 * ROUNDING:
+        if whole_cost(plan) * (request.per_period or 1) > budget.mu**2 * ROUNDING:
             raise Refusal(
                 Cause.OVER_BUDGET,
                 f"devices allow ε = {budget.epsilon:g} per {budget.days:g} days, and would refuse "
@@ -144,11 +145,16 @@ class Scheduler:
         with self.store.transaction() as records:
             standing = live.stop(records) | bool(_SCHEDULE.get(records))
             records.drop(_SCHEDULE.name)
+            known = versions.versions(records)
+            standing |= known.untallied
+            promotion.abandon(known)
+            versions.save(records, known)
             running = [each.plan.track for each in TRAINING.all(records).values() if each.running]
         if not (standing or running):
             raise Refusal(Cause.CONFLICT, "no training is running")
         for track in running:
-            self.recommender.cancel(self.clock(), track)
+            with losing_races():
+                self.recommender.cancel(self.clock(), track)
 
     def close_round(self) -> None:
         """The training's; or, between trainings, the pulse's."""
