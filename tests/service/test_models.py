@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from hushrec import Catalogue, Factors
 from hushrec.protocol.ledger import DAY, Budget
 from hushrec.protocol.publishing import Download
-from hushrec.protocol.recommender import versions
+from hushrec.protocol.recommender import promotion, versions
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_old_versions_are_pruned(servers, cli):
     recommender, model = servers.scheduler.recommender, Factors(rank=1).fit(RATINGS, seed=0)
     with recommender.store.transaction() as records:
         for _ in range(versions.KEPT_VERSIONS + 3):
-            versions.publish(records, recommender.vault, model, None, servers.clock())
+            promotion.publish(records, recommender.vault, model, None, servers.clock())
         stored = sorted(map(int, records.read("models")))
     listed = [each.number for each in servers.operator.status().versions.all]
     assert listed == stored == [*range(3, versions.KEPT_VERSIONS + 4)]

@@ -108,7 +108,7 @@ def train(
             seed=seed,
             report_kb=report_kb,
         )
-        _show_quote(operator.quote(request), operator.deployment.policy.budget)
+        _show_quote(operator.quote(request), operator.deployment.policy.budget, live=live)
         if dry_run:
             return None
         quote = operator.train(request)
@@ -132,15 +132,22 @@ def seconds(text: str) -> float:
     return float(found[1]) * _SECONDS[found[2]]
 
 
-def _show_quote(quote: "Quote", budget: "Budget") -> None:
+def _show_quote(quote: "Quote", budget: "Budget", *, live: bool) -> None:
+    from hushrec.protocol.device.attendance import LIVE_REPORTS
     from hushrec.protocol.durations import duration
 
     privacy = "no limit: the sums are exact, and each device's owner must consent"
     if quote.epsilon:
         privacy = f"ε = {quote.epsilon:.3g}, of {budget.epsilon:g} per {budget.days:g} days"
-    say(f"Training {quote.model} costs each device:")
+    rounds = f"{quote.joins} of {quote.rounds}{', and a small tally' * bool(quote.pulses)}"
+    if live:
+        say(f"In {budget.days:g} days, live {quote.model} costs a device that syncs daily at most:")
+        rounds = f"{quote.pulses:,} pulses, and {quote.rounds} of a training"
+        privacy += f"; in its whole life, {budget.lifetime_epsilon:g}"
+    else:
+        say(f"Training {quote.model} costs each device:")
     costs = {
-        "rounds": f"{quote.joins} of {quote.rounds}",
+        "rounds": rounds,
         "privacy": privacy,
         "upload": size(quote.upload_bytes),
         "download": f"about {size(quote.download_bytes)}, with the shelf and the model",
@@ -148,10 +155,22 @@ def _show_quote(quote: "Quote", budget: "Budget") -> None:
     }
     print_table(costs.items(), text_columns=2)
     if quote.affordable_in:
+        what = "can say little or nothing" if live else "cannot afford this one"
         note(
-            "Devices that joined the earlier trainings cannot afford this one for another "
+            f"Devices that joined the earlier trainings {what} for another "
             f"{duration(quote.affordable_in)}. "
             f"They have ε = {math.floor(100 * quote.affordable_epsilon) / 100:g} left (--epsilon)."
+        )
+    if quote.epsilon and quote.lifetime_epsilon < 0.99 * quote.epsilon:
+        note(
+            f"Devices that joined every training may have only ε = {quote.lifetime_epsilon:.3g} "
+            f"left of their {budget.lifetime_epsilon:g} for life. They will say less or nothing, "
+            "so the model will be weak unless many are newer."
+        )
+    if quote.pulses + quote.rounds > LIVE_REPORTS * max(budget.days / 30, 1) and live:
+        note(
+            f"A device joins only {LIVE_REPORTS} live rounds in 30 days. "
+            "Except in a trial, keep --deadline at 4h or more."
         )
 
 
@@ -165,6 +184,7 @@ def status(folder: Folder, as_json: AsJson = False) -> None:
     if as_json:
         return print_json(msgspec.to_builtins(now))
     refusals = ", ".join(f"{count} {cause}" for cause, count in sorted(now.refusals.items()))
+    rejected = sum(each.rejected for each in (now.training, now.pulse) if each)
     facts = {
         "now": now.waiting,
         "model": _described(now.versions.served) or "none yet",
@@ -172,15 +192,15 @@ def status(folder: Folder, as_json: AsJson = False) -> None:
         if now.versions.all and now.versions.all[-1] != now.versions.served
         else None,
         "live": now.live and _live_line(now.live),
+        "pulse": now.live and now.pulse and f"{sum(now.pulse.cohorts):,} devices so far",
         "quality": now.live
         and now.live.days
         and _beside(now.live.days[-1].served, now.live.days[-1].popular),
         "catalogue": f"{now.catalogue.items:,} items, {now.catalogue.withdrawn:,} withdrawn",
         "helper": now.helper,
         "schedule": now.schedule and f"{now.schedule.per_period} trainings per budget period",
-        "rejected": now.training
-        and now.training.rejected
-        and f"{now.training.rejected:,} reports failed their proof; see `hushrec tokens list`",
+        "rejected": rejected
+        and f"{rejected:,} reports failed their proof; see `hushrec tokens list`",
         "previous file": now.overlap
         and f"{now.overlap.devices:,} devices left; served until {_when(now.overlap.until)}",
         "refusals": refusals or None,
@@ -264,7 +284,11 @@ def _described(version: "Version | None") -> str | None:
     if not version:
         return None
     figures = _beside(version.quality, version.popular) if version.quality else ""
-    return "; ".join(filter(None, [f"version {version.number}", version.verdict, figures]))
+    return "; ".join(filter(None, [f"version {version.number}", _fate(version), figures]))
+
+
+def _fate(version: "Version") -> str:
+    return "; ".join(filter(None, [version.verdict, version.weakness]))
 
 
 def _beside(own: "Figure | None", popular: "Figure | None") -> str:
@@ -274,8 +298,11 @@ def _beside(own: "Figure | None", popular: "Figure | None") -> str:
 
 
 def _live_line(live: "LiveStatus") -> str:
-    share = f"{live.training_share:.0%}"
-    return f"lists follow {live.blend}; {share} of the budget trains {live.model}"
+    lists = f"lists follow {live.blend}"
+    if not live.blend:
+        why = "devices' fresh events are too few to show" if live.days else "no pulse has closed"
+        lists = f"no trends yet, as {why}"
+    return f"{lists}; {live.training_share:.0%} of the budget trains {live.model}"
 
 
 def _when(time: float) -> str:
@@ -292,7 +319,7 @@ def _show_versions(versions: "Versions", budget: "Budget") -> None:
             f"{budget.epsilon_of(each.cost):.3g}" if each.cost else "exact",
             str(each.quality or ""),
             str(each.popular or ""),
-            each.verdict,
+            _fate(each),
         )
         for each in versions.all
     ]

@@ -11,7 +11,7 @@ from hushrec.protocol.ledger import Budget, Moment
 from hushrec.protocol.plan import ROUNDING, Round
 from hushrec.protocol.refusals import Cause, Refusal
 
-_LIVE_REPORTS, _LIVE_VALUES = 240, 2**24
+LIVE_REPORTS, _LIVE_VALUES = 240, 2**24
 """In 30 days: several times what an honest recommender asks for."""
 
 
@@ -81,7 +81,7 @@ class Attendance(msgspec.Struct):
             joined = sum(here[devices] for here in account.rounds.values()) * account.live
             reports, values = reports + joined, values + joined * account.values
         months = max(budget.days / 30, 1)
-        within = (reports < _LIVE_REPORTS * months) & (values < _LIVE_VALUES * months)
+        within = (reports < LIVE_REPORTS * months) & (values < _LIVE_VALUES * months)
         if not within.any():
             raise Refusal(Cause.OVER_BUDGET, "this device has sent all that it will in one period")
         return devices[within]

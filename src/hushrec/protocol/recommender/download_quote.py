@@ -14,6 +14,7 @@ import numpy as np
 from hushrec.data.catalogue import Catalogue
 from hushrec.errors import HushrecError
 from hushrec.models.model import Model
+from hushrec.models.pulse.trending import MOST_TRENDING
 from hushrec.models.sums import NoisySum
 from hushrec.protocol.plan import Plan
 from hushrec.protocol.recommender.opening import Spoiled, updated
@@ -23,6 +24,7 @@ _NOTICE_BYTES = 250
 """Without its plan."""
 _ENVELOPE_BYTES = 200
 _ARRAY_BYTES = 25
+_TREND_BYTES = 12
 
 
 def download_bytes(plan: Plan, catalogue: Catalogue, earlier: Model[Any] | None, joins: int) -> int:
@@ -40,6 +42,13 @@ def download_bytes(plan: Plan, catalogue: Catalogue, earlier: Model[Any] | None,
     planned = len(catalogue.to_bytes()) if learner.needs_catalogue else 0
     served = len(without_shelf(model).served()) if model else planned
     return rounds + shelves + planned + served + _NOTICE_BYTES
+
+
+def pulse_download_bytes(pulse: Plan, *, live: bool) -> int:
+    """A notice and a state; and if `live`, the day's trends."""
+    size = _NOTICE_BYTES + len(pulse.encoded) + _ENVELOPE_BYTES
+    trending = min(pulse.figures.items, MOST_TRENDING + MOST_TRENDING // 4)
+    return size + (trending * _TREND_BYTES + _ENVELOPE_BYTES if live else 0)
 
 
 def _rehearsed(

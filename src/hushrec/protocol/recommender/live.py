@@ -62,9 +62,15 @@ LIVE = shelf("live", Live)
 _READ_PULSE = shelf("read-pulse", bytes)
 
 
-def start(trainings: Trainings, policy: Policy, order: Order, now: float) -> None:
+def check(order: Order) -> None:
     if order.mu is None or learner_named(order.model, order.settings).needs_catalogue:
         raise InputError("only factors and ranking can run live, and only with noise")
+    if not order.pace.seconds > 0:
+        raise InputError("a day of live training must have a length; raise the deadline")
+
+
+def start(trainings: Trainings, policy: Policy, order: Order, now: float) -> None:
+    check(order)
     starting.planned(trainings, policy, order)
     with trainings.store.transaction() as records:
         if LIVE.get(records) or ((last := TRAINING.get(records, "training")) and last.running):
@@ -273,7 +279,8 @@ def _open_pulse(trainings: Trainings, policy: Policy, now: float) -> None:
         if known.untallied and not (pulse.plan.pacing or _is_about_newest(pulse, known)):
             trainings.cancel(now, "pulse")
     elif known.untallied and tallied:
-        starting.start(trainings, policy, starting.tally_order(tallied), now, unless_changed)
+        order = starting.tally_order(tallied.plan, tallied.pace)
+        starting.start(trainings, policy, order, now, unless_changed)
     elif live:
         share = 1 - _used_share(live, last) if live.pulses else _FIRST_PULSE
         starting.start(trainings, policy, pulse_order(live, known, share, now), now, unless_changed)

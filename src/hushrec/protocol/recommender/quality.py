@@ -27,7 +27,8 @@ class Quality(msgspec.Struct, frozen=True):
 
 class LiveStatus(msgspec.Struct, frozen=True):
     model: str
-    blend: str
+    blend: str | None
+    """What the lists follow; None until a pulse has held more than noise."""
     training_share: float
     """Of the budget. The pulse has the rest."""
     days: list[Quality]
@@ -44,5 +45,5 @@ def live_status(records: Records) -> LiveStatus | None:
         figures = pooled.figure(Slot.SERVED), pooled.figure(Slot.POPULAR)
         return Quality(day.time, day.cohort, day.version, *figures)
 
-    blend = [*BLENDS][live.blend]
+    blend = [*BLENDS][live.blend] if trends.served_id(records) else None
     return LiveStatus(live.order.model, blend, live.share, list(map(quality, range(len(days)))))

@@ -17,7 +17,7 @@ from hushrec.protocol.device.reports import vet_plan
 from hushrec.protocol.plan import Plan
 from hushrec.protocol.recommender import items, versions
 from hushrec.protocol.recommender.planning import Order, draw_plan
-from hushrec.protocol.recommender.training import TALLY_SHARE, Training, tally_cost
+from hushrec.protocol.recommender.training import TALLY_SHARE, Pace, tally_cost
 from hushrec.protocol.recommender.trainings import Trainings
 from hushrec.protocol.store import Records
 
@@ -59,8 +59,7 @@ def start(
     )
 
 
-def tally_order(done: Training) -> Order:
-    plan = done.plan
+def tally_order(plan: Plan, pace: Pace) -> Order:
     return Order(
         model=Pulse.name,
         settings={"counts": False},
@@ -68,7 +67,7 @@ def tally_order(done: Training) -> Order:
         devices=plan.figures.devices,
         min_cohort=plan.min_cohort,
         max_cohort=plan.max_cohort,
-        pace=done.pace,
+        pace=pace,
         track="pulse",
         held_out=plan.held_out,
     )

@@ -69,11 +69,8 @@ class Operator:
         policy, secure_sum = self.deployment.policy, self.deployment.sum.secure_sum()
         if exact and epsilon is not None:
             raise InputError("exact sums have no epsilon; give one or the other")
-        if live and (exact or warm or per_period or joins or not deadline):
-            raise InputError(
-                "live training plans itself; drop exact, warm, joins and the schedule, "
-                "and give its day a length"
-            )
+        if live and (exact or warm or per_period or joins):
+            raise InputError("live training plans itself; drop exact, warm, joins and the schedule")
         check_setting("trainings per period", per_period, 1, 1_000)
         check_setting("the quorum", quorum, policy.min_cohort * secure_sum.groups, MAX_COHORT)
         check_setting("the deadline in seconds", deadline, 0.0, 1e9)

@@ -22,7 +22,7 @@ from hushrec.protocol.recommender.quoting import Quote, quote
 from hushrec.protocol.recommender.records import TRAINING, spending
 from hushrec.protocol.recommender.recovery import Recovery
 from hushrec.protocol.recommender.rounds import Recommender
-from hushrec.protocol.recommender.training import Training, whole_cost
+from hushrec.protocol.recommender.training import Training
 from hushrec.protocol.recommender.trainings import losing_races
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, Store, shelf
@@ -97,25 +97,28 @@ class Scheduler:
             last, schedule = TRAINING.get(records, "training"), _SCHEDULE.get(records)
             if not schedule or (last and last.running):
                 return
-            if self._next_start(records, last, schedule) > self.clock():
+            # The last one's tally decides which model the next one builds on.
+            known = versions.versions(records)
+            if known.untallied or self._next_start(records, last, schedule) > self.clock():
                 return
-            served = versions.versions(records).served
-        warm = served is not None and served.model == schedule.order.model
-        self._begin(replace(schedule.order, warm=warm))
+        warm = known.served is not None and known.served.model == schedule.order.model
+        with losing_races():
+            self._begin(replace(schedule.order, warm=warm))
 
     def quote(self, request: TrainingRequest) -> Quote:
-        plan, catalogue, earlier = starting.planned(self.recommender, self._policy, request.order)
+        if request.live:
+            live.check(request.order)
+        quoted = quote(
+            self.recommender, self._policy, request.order, self.clock(), live=request.live
+        )
         budget = self._policy.budget
-        if whole_cost(plan) * (request.per_period or 1) > budget.mu**2 * ROUNDING:
+        if quoted.cost * (request.per_period or 1) > budget.mu**2 * ROUNDING:
             raise Refusal(
                 Cause.OVER_BUDGET,
                 f"devices allow ε = {budget.epsilon:g} per {budget.days:g} days, and would refuse "
                 "this; ask for less",
             )
-        with self.store.snapshot() as records:
-            spent = spending(records)
-        own = self.recommender.sum_of(plan)
-        return quote(plan, catalogue, earlier, own, budget, spent, self._now())
+        return quoted
 
     def train(self, request: TrainingRequest) -> Quote:
         """A schedule that devices cannot afford yet starts when they can."""
@@ -207,6 +210,7 @@ class Scheduler:
     def _waiting(
         self, records: Records, training: Training | None, schedule: TrainingRequest | None
     ) -> str:
+        budget = self._policy.budget
         if training and training.closing:
             missing = training.trouble or "the answers are not all in"
             return f"the round has closed, and its sum is not open yet: {missing}"
@@ -215,7 +219,7 @@ class Scheduler:
             cost = (training.plan.mu or 0) ** 2
             if training.plan.pacing == "live":
                 return why
-            if wait := spending(records).wait_for(cost, self._policy.budget, self._now()):
+            if wait := spending(records).wait_for(cost, budget, self._now()):
                 why += f". Devices of earlier trainings cannot afford it for {duration(wait)}"
             return why
         if (pulse := TRAINING.get(records, "pulse")) and pulse.running:
@@ -228,6 +232,10 @@ class Scheduler:
                 left = max(pulse.since + pulse.pace.seconds - self.clock(), 0)
                 why = f"it has {sum(pulse.cohorts)} devices, and closes in {duration(left)}"
             name = "pulse" if pulse.plan.pacing else "tally of the last training"
+            if pulse.plan.pacing and (
+                wait := spending(records).wait_for(pulse.round.cost, budget, self._now())
+            ):
+                why += f". Devices of earlier trainings have no budget for it for {duration(wait)}"
             return f"the {name} is open: {why}"
         if schedule:
             left = max(0, self._next_start(records, training, schedule) - self.clock())
