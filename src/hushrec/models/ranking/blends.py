@@ -10,7 +10,7 @@ from hushrec.data.profiles import Floats
 # angle between tastes alone, which suits short ones.
 _FORMS = (0, 1, 0), (0.4, 0.5, 1.8), (0.4, 0.5, 4.5), (0.8, 0, 3.5), (0.8, 0, 8)
 _TAGS = 0, 0.8, 2.4
-_RECENT = 0, 0.35, 0.7
+_RECENT = 0, 0.4, 0.8
 
 
 def _blend(form: tuple[float, float, float], tags: float, recent: float) -> Floats:

@@ -23,8 +23,9 @@ _GROWTH = 1.25  # a loading's prior variance rises with this power of the item's
 _DIAGONAL = 0.55  # the part of an item's co-occurrence with itself that exact sums lose
 _FLOOR = 8  # deviations of noise added to the tastes' variances before whitening
 _RIDGE = 2.8  # an item's factors vary this many times as much as one tag's
-_EVENNESS = 0.6, 0.0  # with noise and without: a probe's rows lose this power of their mass
-_EDGE = 0.4, 0.49  # likewise: scales the strength under which a factor is put down to chance
+_EVENNESS = 0.6  # a probe's rows lose this power of their mass, so that rare items count too
+_LONG = 0.75  # exact sums do best without that from this mean size on
+_EDGE = 0.4, 0.49  # with noise, and exact: scales the strength that is put down to chance
 _TAGS_AS_PEOPLE = 2.0  # in exact sums, an item's tags count for as much as this many people
 _FEWEST_CLEAR = 10
 _VIEW = 0.25  # directions are whitened by this power of their variance
@@ -125,7 +126,8 @@ class Estimate:
         if not self._known.any():
             loadings = np.outer(self._masses, np.eye(1, rank) / math.sqrt(rank))
         basis = loadings + (1e-6 * self._masses.max() * np.sqrt(masses))[:, None] * jitter
-        basis *= (masses ** -_EVENNESS[exact])[:, None]
+        evenness = _EVENNESS * (max(1 - self.heard / self.people / _LONG, 0) if exact else 1)
+        basis *= (masses**-evenness)[:, None]
         basis /= np.sqrt(np.einsum("ij,ij->j", basis, basis))
         shared = basis.T @ loadings
         own = (basis.T * self._own_shares) @ basis / rank
