@@ -24,6 +24,8 @@ SPLITS = {
     "amazon-beauty": [("amazon-beauty/train.csv.gz", "amazon-beauty/test.csv.gz")],
     "yelp": [("yelp/train.csv.gz", "yelp/test.csv.gz")],
     "lastfm": [("lastfm/train.csv", "lastfm/test.csv")],
+    "amazon-beauty": [("amazon-beauty/train.csv.gz", "amazon-beauty/test.csv.gz")],
+    "yelp": [("yelp/train.csv.gz", "yelp/test.csv.gz")],
 }
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from harness import Bench, Row
 
 import hushrec
+from hushrec.data.generated import shop_ratings
 from hushrec.evaluation.baseline import baseline
 
 # Noise differs from run to run, so a single split is trained this many times.
@@ -21,9 +22,17 @@ WORK = [
     ("ml-100k", hushrec.Ranking(), "ndcg10"),
     ("ml-1m", hushrec.Ranking(), "ndcg10"),
     ("lastfm", hushrec.Ranking(), "ndcg10"),
+    ("amazon-beauty", hushrec.Ranking(), "ndcg10"),
+    ("yelp", hushrec.Ranking(), "ndcg10"),
 ]
+SHOP_DEVICES, SHOP_ITEMS, SHOP_TESTED = 200_000, 100_000, 30_000
 
-read = cache(hushrec.read_split)
+
+@cache
+def read(train: Path, test: Path):
+    """The sparse sets come with their tags; the dense ones are measured without."""
+    items = train.with_name("items.csv.gz")
+    return hushrec.read_split(train, test, items=items if items.exists() else None)
 
 
 def mean(splits, learner, metric: str, **conditions) -> float:
@@ -52,6 +61,16 @@ def of_peer(bench: Bench, splits, metric: str) -> float:
             np.savez(Path(folder, "split.npz"), items=len(train.catalogue), **rows)
             figures.append(bench.peer("usual_libraries", Path(folder, "split.npz"), metric)[metric])
     return float(np.mean(figures))
+
+
+def cost_of_the_cap() -> Iterator[Row]:
+    train, test = shop_ratings(SHOP_DEVICES, SHOP_ITEMS).split(by="last")
+    test = replace(test, profiles=test.profiles.keep(test.profiles.owners < SHOP_TESTED))
+    work = f"generated shop, {SHOP_DEVICES:,} × {SHOP_ITEMS:,}, ranking, ndcg10"
+    for size in (128, 512, 2048, 8192):
+        trial = hushrec.simulate(hushrec.Ranking(), train, sum="plain", report_kb=size)
+        yield Row(f"{work}, reports of {size:,} KiB", hushrec.evaluate(trial, test).ndcg10)
+    yield Row(f"{work}, baseline", hushrec.evaluate(baseline(train), test).ndcg10)
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -83,3 +102,4 @@ def run(bench: Bench) -> Iterator[Row]:
         found = mean([(train, liked)], hushrec.Factors(), "ndcg10")
         work = "ml-1m, factors, ndcg10 of items rated 4 or 5, default noise"
         yield Row(work, found, "", "most popular", popular)
+    yield from cost_of_the_cap()
