@@ -24,8 +24,6 @@ SPLITS = {
     "amazon-beauty": [("amazon-beauty/train.csv.gz", "amazon-beauty/test.csv.gz")],
     "yelp": [("yelp/train.csv.gz", "yelp/test.csv.gz")],
     "lastfm": [("lastfm/train.csv", "lastfm/test.csv")],
-    "amazon-beauty": [("amazon-beauty/train.csv.gz", "amazon-beauty/test.csv.gz")],
-    "yelp": [("yelp/train.csv.gz", "yelp/test.csv.gz")],
 }
 
 

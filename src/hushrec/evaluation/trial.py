@@ -101,15 +101,12 @@ class Trial:
 
     def history(self, user: Id) -> list[Event]:
         """One user's ratings with their times; empty for an unknown user."""
-        own, items = (
-            self.ratings.profiles.take(self.ratings.users.positions([user])),
-            self.ratings.catalogue,
-        )
+        own = self.ratings.profiles.take(self.ratings.users.positions([user]))
         times = np.full(len(own.items), np.nan) if own.times is None else own.times
         return [
-            Event(items[item], value, None if np.isnan(time) else time)
-            for item, value, time in zip(
-                own.items, own.values.tolist(), times.tolist(), strict=True
+            Event(item, value, None if np.isnan(time) else time)
+            for (item, value), time in zip(
+                self.ratings.of(user).items(), times.tolist(), strict=True
             )
         ]
 

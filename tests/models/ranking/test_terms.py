@@ -4,6 +4,7 @@ from functools import cache
 import msgspec
 import numpy as np
 import pytest
+import ranking_manual as manual
 
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.generated import shop_ratings
@@ -74,3 +75,24 @@ def test_only_the_last_round_has_the_held_out_events():
     ]
     testers = (SHOP.profiles.counts >= 3).sum()
     assert sent == [len(SHOP), *[len(SHOP) - testers] * 5, len(SHOP)]
+
+
+@plans
+def test_vectors_follow_the_manual(noise, cap):
+    learner, figures, seen = rounds(noise, cap)
+    for person in range(6):
+        own = SHOP.profiles.take([person])
+        items = [SHOP.catalogue[item] for item in own.items]
+        history = [
+            (
+                manual.key(item),
+                [manual.key("\0" + tag) for tag in SHOP.catalogue.tags_of(item)],
+                *rest,
+            )
+            for item, *rest in zip(items, own.values, own.times, strict=True)
+        ]
+        for number, step, state in seen:
+            sent = learner.terms(figures, number, state, own).added(step)
+            np.testing.assert_allclose(
+                sent, manual.vector(figures, step, state, history), atol=2e-4
+            )

@@ -81,9 +81,8 @@ class KeyedModel(Model[AnyMethod]):
     def shared_tags(self, item: int, among: Positions | slice) -> Floats:
         """The cosine between the item's tags and those of the others."""
         own = self._features[[item]].toarray()[0]
-        return np.asarray(
-            (self._features if isinstance(among, slice) else self._features[among]) @ own
-        )
+        others = self._features if isinstance(among, slice) else self._features[among]
+        return np.asarray(others @ own)
 
     def _positions(self, profiles: Profiles) -> Positions:
         if profiles.catalogue is None or profiles.catalogue is self.catalogue:

@@ -7,16 +7,15 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions
 
 MOST_ITEMS = 50_000
-_ENVELOPE = 300
+_ENVELOPE, _DATE = 300, 8  # bytes
 
 
 def shelved(catalogue: Catalogue, merits: Floats, new: NDArray[np.bool_], size: int) -> Positions:
     """What fits in `size` bytes: the newest of the `new`, in a quarter of it, then by merit."""
-    everything = np.arange(len(catalogue))
-    if len(catalogue) <= MOST_ITEMS and len(_fitting(catalogue, everything, size)) == len(
-        catalogue
-    ):
-        return everything
+    plain = len(catalogue) <= MOST_ITEMS and catalogue.vectors is None
+    undated = len(catalogue) if catalogue.added is None else 0
+    if plain and len(catalogue.to_bytes()) + _DATE * undated + _ENVELOPE <= size:
+        return np.arange(len(catalogue))
     listable = np.ones(len(catalogue), bool)
     listable[catalogue.positions(catalogue.withdrawn)] = False
     newest = np.flatnonzero(new & listable)[::-1]
@@ -29,9 +28,9 @@ def shelved(catalogue: Catalogue, merits: Floats, new: NDArray[np.bool_], size: 
 
 
 def _fitting(catalogue: Catalogue, items: Positions, size: int) -> Positions:
-    """The first of the items that `Catalogue.to_bytes` holds in `size` bytes."""
-    ids, tags = [catalogue[item] for item in items.tolist()], catalogue.all_tags.take(items)
-    costs = _text_bytes(ids) * [1 + (each in catalogue.withdrawn) for each in ids] + 8.0
+    """The first of these items, none withdrawn, that `Catalogue.to_bytes` holds in `size` bytes."""
+    ids, tags = list(map(catalogue.ids.__getitem__, items.tolist())), catalogue.all_tags.take(items)
+    costs = _text_bytes(ids) + float(_DATE)
     if catalogue.titles:
         costs += _text_bytes([catalogue.titles.get(each, "") for each in ids])
     costs += 2 + tags.counts * (2 if len(tags.names) < 2**15 else 4)
@@ -41,5 +40,5 @@ def _fitting(catalogue: Catalogue, items: Positions, size: int) -> Positions:
 
 
 def _text_bytes(texts: list[str]) -> Positions:
-    lengths = np.array([len(each.encode()) for each in texts], np.intp)
+    lengths = np.fromiter(map(len, map(str.encode, texts)), np.intp, len(texts))
     return lengths + np.where(lengths < 32, 1, 3)

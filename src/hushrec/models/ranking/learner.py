@@ -83,11 +83,10 @@ class Ranking(Learner, frozen=True):
         assert self.rounds, "the learner is not settled"
         layout = self._layout(figures)
         # Later sums use better probes, and get more. Under heavy noise only popularity can be had.
-        later = [math.sqrt(step + 1) for step in range(self.rounds - layout.counts)]
-        first = min(0.1 + 1.5 / _clarity(figures, figures.items), 0.5) if later else 1.0
-        counts = (
-            [first] if layout.counts == 1 else [first * (0.7 + 0.3 * is_hashed(figures)), first / 2]
-        )
+        later = range(1, 1 + self.rounds - layout.counts)
+        counts = [min(0.04 + 1.5 / _clarity(figures, figures.items), 0.5) if later else 1.0]
+        if layout.counts > 1:
+            counts = [counts[0] + (0.06 if is_hashed(figures) else 0.02), 0.04 + counts[0] / 4]
         shares = counts + [(1 - sum(counts)) * part / sum(later) for part in later]
         # As fine a grid as leaves 32-bit words room for a few times the expected cohort.
         precision = min(max(32 - figures.devices.bit_length(), 14), 16 if figures.noise else 24)

@@ -41,11 +41,8 @@ def count_terms(figures: Figures, state: State, profiles: Profiles) -> Terms:
 def taste_terms(figures: Figures, state: State, profiles: Profiles) -> Terms:
     """Each row of the weighted history, times the person's taste; with a tally if it is asked."""
     order = places(profiles)
-    held, own = (
-        Holdout.of(profiles, order, float(state["testers"])),
-        _weighted(figures, profiles, order),
-    )
-    said = np.zeros((len(own), 0))
+    held = Holdout.of(profiles, order, float(state["testers"]))
+    own, said = _weighted(figures, profiles, order), np.zeros((len(profiles), 0))
     if "candidates" in state:
         said = np.zeros((len(own), tally_length(len(state["candidates"]))))
         said[held.people] = tally_weight(figures) * _tallies(figures, state, profiles, held)
@@ -54,15 +51,13 @@ def taste_terms(figures: Figures, state: State, profiles: Profiles) -> Terms:
     own = gathered(state["keys"], own, _POOLED)
     own = replace(own, values=own.values * state["emphasis"][own.items])
     entries, tail = _sized(figures, profiles, own, said)
-    probed = unpacked(state, "probe", own.items) if state["leave_out"] else None
     tastes = own.matrix(entries * state["probe_scales"][own.items]) @ state["probe"]
-    if probed is None:
+    if not state["leave_out"]:
         values = np.repeat(unit(tastes), own.counts, axis=0)
     else:
         # An item's own part in the taste says nothing of other items, and would waste the bound.
-        probed *= entries[:, None]
         values = np.repeat(tastes, own.counts, axis=0)
-        values -= probed
+        values -= unpacked(state, "probe", own.items) * entries[:, None]
         values[own.counts[own.owners] == 1] = 0
         unit(values)
     values *= entries[:, None]

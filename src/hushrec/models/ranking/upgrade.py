@@ -21,6 +21,10 @@ def from_version_1(catalogue: Catalogue, rank: int, old: State) -> State:
     )
     if problem := misfit(old, shapes):
         raise FormatError(f"malformed model: {problem}; train or fetch it again")
+    # A head has the most used items first.
+    order = np.argsort(-old["support"], kind="stable")
+    keys = keys[order]
+    old = old | {name: old[name][order] for name in shapes.keys() - {"size", "people"}}
     size, people, empty = old["size"][0], old["people"][0], np.zeros(0, np.float32)
     support, variance = old["support"] / size, old["support_variance"] / size**2
     usual_length = np.sqrt((old["factors"] ** 2).sum() / items)
