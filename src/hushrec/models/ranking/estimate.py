@@ -126,7 +126,7 @@ class Estimate:
         if not self._known.any():
             loadings = np.outer(self._masses, np.eye(1, rank) / math.sqrt(rank))
         basis = loadings + (1e-6 * self._masses.max() * np.sqrt(masses))[:, None] * jitter
-        evenness = _EVENNESS * (max(1 - self.heard / self.people / _LONG, 0) if exact else 1)
+        evenness = _EVENNESS * (max(1 - float(self.heard / self.people) / _LONG, 0) if exact else 1)
         basis *= (masses**-evenness)[:, None]
         basis /= np.sqrt(np.einsum("ij,ij->j", basis, basis))
         shared = basis.T @ loadings
