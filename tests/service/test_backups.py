@@ -14,10 +14,10 @@ from hushrec.service.database import SqlStore
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def servers(request, tmp_path, monkeypatch):
-    options = {}
+    options = {"sum": "masks"}
     if request.param == "postgres":
         new = request.getfixturevalue("new_database")
-        options = {"database": new(), "helper_database": new()}
+        options |= {"database": new(), "helper_database": new()}
     return Servers.made(tmp_path, monkeypatch, **options)
 
 

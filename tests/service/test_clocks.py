@@ -12,21 +12,21 @@ from hushrec.protocol.refusals import Cause
 from hushrec.protocol.store import MemoryStore
 
 YEAR, PERIOD = 365 * DAY, 30 * DAY
-ONE_ROUND = {"rank": 1, "rounds": 2}
+SHORTEST = {"rank": 1, "rounds": 2}
 
 
 @pytest.fixture
 def servers(tmp_path, monkeypatch):
     """Devices can afford one training in a period."""
     policy = replace(POLICY, budget=Budget(EPSILON, lifetime_epsilon=10_000))
-    return Servers.made(tmp_path, monkeypatch, policy)
+    return Servers.made(tmp_path, monkeypatch, policy, sum="masks")
 
 
 def begin_regardless(servers):
     """As a recommender would that does not care what devices have spent."""
     if servers.training() and servers.training().running:
         servers.operator.cancel()
-    servers.scheduler._begin(servers.operator.request("factors", ONE_ROUND, epsilon=EPSILON).order)
+    servers.scheduler._begin(servers.operator.request("factors", SHORTEST, epsilon=EPSILON).order)
 
 
 def causes(synced):
@@ -63,7 +63,7 @@ def test_a_jump_neither_spends_twice_nor_locks_out(servers, whose, jump, when):
 def test_deadlines_and_schedules_outlive_a_jump_of_the_servers_clock(servers):
     devices = servers.devices(Clock(servers.clock.now))
     servers.tick(YEAR)
-    servers.operator.train(servers.operator.request("factors", ONE_ROUND, per_period=2))
+    servers.operator.train(servers.operator.request("factors", SHORTEST, per_period=2))
     servers.play(devices[:3])
     servers.tick(-YEAR)
     servers.tick(DAY - 60)

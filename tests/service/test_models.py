@@ -16,7 +16,7 @@ from hushrec.protocol.recommender import promotion, versions
 @pytest.fixture
 def servers(tmp_path, monkeypatch):
     policy = replace(POLICY, budget=Budget(EPSILON, lifetime_epsilon=10_000))
-    return Servers.made(tmp_path, monkeypatch, policy)
+    return Servers.made(tmp_path, monkeypatch, policy, sum="masks")
 
 
 @pytest.mark.parametrize("model", ["factors", "ranking"])

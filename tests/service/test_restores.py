@@ -2,21 +2,28 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from deployed import RATINGS
 from in_process import Servers
+from support import planted_ratings
 
 from hushrec import Device
+from hushrec.device.neighbours import with_answer
+from hushrec.models.neighbours.public_part import PublicPart
+from hushrec.models.user_knn import UserKNN
 from hushrec.protocol.accounting import mu_of
+from hushrec.protocol.neighbours.queries import RESULT, Result, digest_of
 from hushrec.protocol.plan import ROUNDING
 from hushrec.protocol.recommender import versions
+from hushrec.protocol.store import MemoryStore
 
 # A third of this still lifts four devices far above the noise.
 EPSILON = 5000
 POINTS = (
     ["idle"]
     + [f"{number}-{phase}" for number in range(3) for phase in ("half", "closed", "answered")]
-    + ["ended"]
+    + ["tally", "ended"]
 )
 
 
@@ -25,7 +32,7 @@ def copies(tmp_path_factory):
     """Everything, devices included, at each point of a second training."""
     root, kept = tmp_path_factory.mktemp("original"), tmp_path_factory.mktemp("copies")
     with pytest.MonkeyPatch.context() as patch:
-        servers = Servers.made(root, patch)
+        servers = Servers.made(root, patch, sum="masks")
         devices, recommender = servers.devices(), servers.scheduler.recommender
         servers.begin(exact=True)
         servers.finish(devices)
@@ -49,7 +56,9 @@ def copies(tmp_path_factory):
             recommender.helper.release(recommender.questions()[0][0])
             keep()
             servers.tick()
-        servers.play(devices)
+        servers.play(devices[:2])
+        keep()
+        servers.finish(devices)
         keep()
     return kept
 
@@ -82,6 +91,9 @@ def restored(copies, root, monkeypatch, backup, failure, machine):
         ("0-answered", "2-closed", "same", [0, 0, 0], 1),
         ("2-closed", "ended", "same", [4, 4, 0, 0], 1),
         ("1-half", "ended", "another", [4, 2], 1),
+        ("2-half", "tally", "same", [4, 4, 0, 0], 1),
+        # Only the tally is lost, and the model is judged without it.
+        ("tally", "ended", "same", [4, 4, 4], 2),
     ],
 )
 def test_the_training_ends_and_nobody_pays_twice(
@@ -93,7 +105,7 @@ def test_the_training_ends_and_nobody_pays_twice(
     assert ended.cost <= mu_of(EPSILON) ** 2 * ROUNDING
     for device in devices:
         noisy = [each for each in device.sent() if each.cost]
-        assert len({each.round for each in noisy}) == len(noisy)
+        assert len({(each.model, each.round) for each in noisy}) == len(noisy)
         assert sum(each.cost for each in noisy) <= mu_of(EPSILON) ** 2 * ROUNDING
         assert device.model_version == version
     assert_served(servers, devices)
@@ -111,6 +123,14 @@ def test_devices_get_the_new_model_even_under_a_number_that_they_know(
     assert away.sync().model_version == number
     assert away.recommend() != lost
     assert_served(servers, [away, *present])
+
+
+def test_a_querys_answer_is_not_used_with_another_model_of_the_same_number():
+    model, other = (PublicPart.of(UserKNN().fit(planted_ratings(9, 12, seed=n))) for n in (0, 1))
+    with MemoryStore().transaction() as records:
+        RESULT.put(records, Result(2, np.ones((2, 12)), digest_of(model)))
+        assert with_answer(records, model, 2) is not model
+        assert with_answer(records, other, 2) is other
 
 
 def assert_served(servers, devices):

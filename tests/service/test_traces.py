@@ -27,8 +27,9 @@ def found(secrets, copy):
     return [each for each in secrets if bytes(each[:16]) in copy or bytes(each[-16:]) in copy]
 
 
-def plan_secrets(servers):
-    [file] = servers.machine.glob(f"*/secret-{servers.training().plan.key.hex()}")
+def plan_secrets(servers, track="training"):
+    plan = servers.scheduler.recommender.training(track).plan
+    [file] = servers.machine.glob(f"*/secret-{plan.key.hex()}")
     own = PlanSecret(secret := file.read_bytes()[-32:])
     derived = storage_key(own.shared), verification_key(own.shared)
     return [secret, own.unsealing_key, own.vouching_key, own.answers_key, own.shared, *derived]
@@ -68,15 +69,17 @@ def test_nothing_is_left_that_opens(name, database, tmp_path, monkeypatch, reque
     devices = servers.devices()
     servers.begin({"rank": 1, "rounds": 2})
     keys = plan_secrets(servers)
-    servers.play(devices[:3])
     assert found(keys, contents(servers.machine)) == keys[:1]
+    for _ in range(2):
+        servers.play(devices)
+    keys += plan_secrets(servers, "pulse")
     assert servers.finish(devices).phase == "finished"
 
     def sent(route, part):
         return [each[part] for each in servers.exchanges if each[0] == f"/v2/{route}"]
 
     reports, copy = [*map(REPORT.decode, sent("reports", 1))], disks() + contents(servers.machine)
-    assert len(reports) == 8
+    assert len(reports) == 4 * 3, "two rounds and the tally"
     assert not found(keys, copy)
     assert not found([report.vector[-64:] for report in reports], copy)
     # Totals, the recommender's noise and its blinding are stored only under the erased key.
@@ -99,7 +102,7 @@ def test_nothing_is_left_that_opens(name, database, tmp_path, monkeypatch, reque
 
 @pytest.fixture
 def servers(tmp_path, monkeypatch):
-    return Servers.made(tmp_path, monkeypatch)
+    return Servers.made(tmp_path, monkeypatch, sum="masks")
 
 
 def test_the_plans_key_outlives_restarts_in_mid_round(servers):

@@ -31,7 +31,7 @@ class Exchange(msgspec.Struct, frozen=True):
 @dataclass(frozen=True)
 class Traffic:
     requests: list[Exchange]
-    """The latest, oldest first. Each carried the device's token."""
+    """The latest, oldest first. Each carried the token, and the name of the app's keys."""
     outcomes: dict[bytes, str]
     """By `Sent.nonce`: acknowledged, pending, unconfirmed, or the cause of a refusal."""
     known_as: str | None

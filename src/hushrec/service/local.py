@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import closing
 from importlib.util import find_spec
@@ -23,6 +24,7 @@ from hushrec.service import folders, setup
 from hushrec.service.recommender.operator import Operator
 
 _START_SECONDS = 120
+_recent_ports = deque[int](maxlen=16)
 
 
 def require_server_extra() -> None:
@@ -31,8 +33,12 @@ def require_server_extra() -> None:
 
 
 def free_address() -> Address:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return Address(url=f"http://127.0.0.1:{probe.getsockname()[1]}")
+    """Never a recent one again: the system offers a port until its server has started."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            if (port := probe.getsockname()[1]) not in _recent_ports:
+                _recent_ports.append(port)
+                return Address(url=f"http://127.0.0.1:{port}")
 
 
 class LocalDeployment:

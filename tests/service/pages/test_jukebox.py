@@ -124,7 +124,9 @@ def test_the_record_of_requests_is_complete(local, device, monkeypatch):
     made, once = [], Link._once
 
     def noted(link, method, path, body, headers):
-        made.append((method, path, len(body or b"")))
+        made.append(
+            (method, path.removesuffix(f"?key={device.deployment.key_name}"), len(body or b""))
+        )
         return once(link, method, path, body, headers)
 
     monkeypatch.setattr(Link, "_once", noted)

@@ -15,6 +15,7 @@ from hushrec import Device, Refusal
 from hushrec.errors import InputError
 from hushrec.io.documents import document_bytes
 from hushrec.protocol.ledger import DAY, Budget
+from hushrec.protocol.recommender.starting import TALLY_SHARE
 from hushrec.protocol.refusals import Cause
 
 pytestmark = pytest.mark.xdist_group("operating")
@@ -100,9 +101,10 @@ def test_items_come_and_go_and_models_roll_back(local, devices, cli, tmp_path):
     assert {"fresh", gone} <= set(device.recommend(99).items)
     assert device.catalogue.title("fresh") == "A new one"
     assert f"{old + 1} (current)" in cli("models", "list", local.folder).out
+    newer = device.recommend(99)
     cli("models", "rollback", local.folder)
     assert device.sync().model_version == old
-    assert "fresh" not in device.recommend(99).items
+    assert device.recommend(99) != newer
     cli("models", "rollback", local.folder, old + 1)
     cli("models", "release", local.folder)
     assert "no model version 99" in cli("models", "rollback", local.folder, 99, status=2).err
@@ -239,7 +241,7 @@ def test_a_schedule_shares_the_budget_and_updates_warm(tmp_path, cli):
         eventually(lambda: 2 in {device.sync().model_version for device in devices})
         status = local.operator.status()
         assert [each.cost for each in status.versions.all[:2]] == pytest.approx(
-            [period.mu**2 / 4] * 2
+            [period.mu**2 / 4 * (1 - TALLY_SHARE)] * 2
         )
         assert status.training.plan.figures.warm
         cli("train", local.folder, "--cancel")

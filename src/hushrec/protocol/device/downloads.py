@@ -19,6 +19,7 @@ from hushrec.protocol.publishing import ROUND_STATE, Download, Notice, state_nam
 from hushrec.protocol.refusals import Cause, Refusal, round_closed
 from hushrec.protocol.shelves import change_name
 from hushrec.protocol.store import Store, expendable
+from hushrec.protocol.sums.base import SecureSum
 from hushrec.protocol.sums.registry import sum_with_keys
 
 Result = TypeVar("Result")
@@ -45,9 +46,13 @@ Fetching = Generator[Fetch, bytes, Result]
 class Downloads:
     def __init__(self, store: Store, deployment: Deployment) -> None:
         self.deployment, self.personal = deployment, PersonalServer(deployment)
-        self.pinned_sum = sum_with_keys(deployment.sum.name, deployment.sum.keys)
         self._store = store
         self._catalogue: tuple[bytes, Catalogue] | None = None
+
+    @property
+    def pinned_sum(self) -> SecureSum:
+        """Not before a sync, since its cryptography may be slow to import."""
+        return sum_with_keys(self.deployment.sum.name, self.deployment.sum.keys)
 
     def latest(self) -> Fetching[tuple[Notice, Refusal | None]]:
         """The notice, with the shelf and model that it names, and why that model is unwanted."""

@@ -26,7 +26,10 @@ class RemoteHelper:
         self._patient = Link(address, token, attempts=1, timeout=_RELEASE_SECONDS)
 
     def make_key(self, track: Track) -> PlanKey:
-        return _read(PLAN_KEY, self._quick.post(f"/v2/keys/{track}", b""))
+        try:
+            return _read(PLAN_KEY, self._quick.post(f"/v2/keys/{track}", b""))
+        except Refusal as refusal:
+            raise Refusal(refusal.cause, f"the helper gave no key: {_told(refusal)}") from None
 
     def show_key(self, public: bytes) -> PlanKey:
         return _read(PLAN_KEY, self._quick.get(f"/v2/keys/{public.hex()}"))
@@ -50,9 +53,13 @@ class RemoteHelper:
             if not {held[:32], held[32:]}.issuperset(key_digests):
                 return "it has another key than a deployment file pins"
         except Refusal as refusal:
-            outdated = refusal.cause is Cause.NOT_FOUND
-            return "it runs an older hushrec, and needs the upgrade" if outdated else str(refusal)
+            return _told(refusal)
         return "ok"
+
+
+def _told(refusal: Refusal) -> str:
+    outdated = refusal.cause is Cause.NOT_FOUND
+    return "it runs an older hushrec, and needs the upgrade" if outdated else str(refusal)
 
 
 def _read(format: Format[Body], reply: bytes) -> Body:
