@@ -12,7 +12,9 @@ from in_process import Servers
 
 import hushrec
 from hushrec.device.keyholder import SHARE
-from hushrec.protocol.ledger import DAY
+from hushrec.io.documents import read_deployment_file
+from hushrec.protocol.device.person import books
+from hushrec.protocol.ledger import DAY, Budget, Moment
 from hushrec.protocol.recommender import items, versions
 from hushrec.protocol.recommender.records import spending
 from hushrec.service.folders import HelperFolder
@@ -49,6 +51,20 @@ def test_a_device_keeps_its_ratings_model_and_ledger(expected, tmp_path):
         )
         assert len(device.sent()) == 4
         assert device.traffic().requests
+
+
+def test_an_old_device_gets_the_default_limit_for_life_and_all_of_it(expected, tmp_path):
+    with hushrec.Device.open(tmp_path / "u1") as device, device._store.snapshot() as records:
+        ledger, budget = books(records).ledger, device.deployment.policy.budget
+    spent, much_later = budget.epsilon_of(ledger.unlimited), Moment(1e11, 1e11)
+    assert 0 < spent == pytest.approx(expected["device"]["lifetime_epsilon"])
+    assert ledger.allowances(budget, much_later) == pytest.approx(budget.lifetime_mu**2)
+    old_file = tmp_path / "recommender" / "deployment.toml"
+    text = old_file.read_text()
+    assert "lifetime" not in text
+    assert budget.lifetime_epsilon == budget.epsilon == 1000
+    old_file.write_text(text.replace("epsilon = 1000", "epsilon = 10"))
+    assert read_deployment_file(old_file).policy.budget == Budget(10, lifetime_epsilon=20)
 
 
 def test_servers_end_the_training_that_they_were_in_and_keep_all_else(

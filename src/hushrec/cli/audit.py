@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from hushrec.cli.live_audit import audit_live
 from hushrec.cli.options import (
     AsJson,
     Exact,
@@ -16,6 +17,7 @@ from hushrec.cli.options import (
 )
 from hushrec.cli.output import print_json, print_table, say, watching
 from hushrec.cli.results import describe
+from hushrec.errors import InputError
 
 app = command_group()
 
@@ -29,6 +31,9 @@ def audit(
     epsilon: Annotated[float | None, Option(metavar="E", help="[default: 10]")] = None,
     exact: Exact = False,
     targets: Annotated[int, Option(help="Devices to attack, of short and of long profiles.")] = 40,
+    live: Annotated[
+        bool, Option("--live", help="Attack a year of live training, and a promotion.")
+    ] = False,
     seed: Seed = None,
     reading: Reading,
     as_json: AsJson = False,
@@ -38,8 +43,12 @@ def audit(
 
     from hushrec.evaluation import audit
 
+    if live and exact:
+        raise InputError("live training always has noise; drop --exact or --live")
     ratings = reading.read(file)
     describe(ratings)
+    if live:
+        return audit_live(Settings().learner(model, ratings), ratings, epsilon, seed, as_json)
     with watching() as watcher:
         learner = Settings().learner(model, ratings)
         found = audit.audit(

@@ -5,6 +5,7 @@ would add to ordinary people's vectors, in that item's rows alone. A cleverer li
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
@@ -62,15 +63,22 @@ def push(trial: Trial, plan: Plan, seed: int | None, watcher: Watcher) -> Push |
         except Spoiled:
             return 0.0
 
-    few, enough, most = 0, 1, len(ratings.users)
-    while share(enough) < WANTED_SHARE:
+    most = len(ratings.users)
+    liars = fewest(lambda count: share(count) >= WANTED_SHARE, most)
+    return Push(ratings.catalogue[item], float(shares[item]), liars, share(liars or most))
+
+
+def fewest(succeed: Callable[[int], bool], most: int) -> int | None:
+    """About the fewest liars that succeed; None if `most` do not."""
+    few, enough = 0, 1
+    while not succeed(enough):
         if enough == most:
-            return Push(ratings.catalogue[item], float(shares[item]), None, share(most))
+            return None
         few, enough = enough, min(_GROWTH * enough, most)
     for _ in range(_BISECTIONS):
         if few < (middle := round(math.sqrt(few * enough))) < enough:
-            few, enough = (middle, enough) if share(middle) < WANTED_SHARE else (few, middle)
-    return Push(ratings.catalogue[item], float(shares[item]), enough, share(enough))
+            few, enough = (few, middle) if succeed(middle) else (middle, enough)
+    return enough
 
 
 def _shares(trial: Trial, people: Positions) -> Floats:

@@ -66,6 +66,7 @@ class LocalServers:
         self.store: Store = MemoryStore()
         self._ratings, self._workers = ratings, workers
         self.now = 0.0
+        self.overhear: Callable[[Release, bytes], None] = lambda release, answer: None
         self._holders = [
             [_TimedHelper(self, workers, secure_sum, secret) for secret in key.secrets]
             for key in keys
@@ -138,6 +139,7 @@ class _TimedHelper(Helper):
     def release(self, release: Release) -> bytes:
         with self._timed(self._workers.cpu_time):
             answer = super().release(release)
+        self._servers.overhear(release, answer)
         moved = len(RELEASE.encode(release)) + len(answer)
         self._servers.helper_bytes = (self._servers.helper_bytes or 0) + moved
         return answer

@@ -81,8 +81,11 @@ class Lists:
             leads[:tried] -= events[Slot.SERVED]
         else:
             events[Slot.SERVED] = gains(served.scores(before))
-            events[Slot.MODEL] = 0 if isinstance(served, Untrained) else events[Slot.SERVED]
-            events[Slot.POPULAR] = gains((self.candidate or served).popularity())
+            trained = not isinstance(served, Untrained)
+            events[Slot.MODEL] = events[Slot.SERVED] * trained
+            # A poor candidate's popularity is poor too, and would flatter both.
+            counted = served if trained else self.candidate or served
+            events[Slot.POPULAR] = gains(counted.popularity())
         events[Slot.CANDIDATE] = events[Slot.MODEL]
         if self.candidate:
             seen = np.zeros(len(wanted), bool) if fresh.times is None else fresh.times < self.since

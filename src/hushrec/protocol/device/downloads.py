@@ -100,7 +100,8 @@ class Downloads:
             with self._store.snapshot() as records:
                 kept = self.personal.sealed_candidate(records, notice.candidate_id)
             sealed = kept or (yield Fetch("models", notice.candidate_id.hex()))
-            with self._store.transaction() as records:
+            # One that the app does not allow must not keep the device out of the pulse.
+            with suppress(Refusal), self._store.transaction() as records:
                 candidate = self.personal.candidate(records, sealed, notice.candidate_id)
         with self._store.snapshot() as records:
             served = self.personal.model(records)

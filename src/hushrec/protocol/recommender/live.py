@@ -63,7 +63,8 @@ _READ_PULSE = shelf("read-pulse", bytes)
 
 
 def check(order: Order) -> None:
-    if order.mu is None or learner_named(order.model, order.settings).needs_catalogue:
+    learner = learner_named(order.model, order.settings)
+    if order.mu is None or learner.needs_catalogue or isinstance(learner, Pulse):
         raise InputError("only factors and ranking can run live, and only with noise")
     if not order.pace.seconds > 0:
         raise InputError("a day of live training must have a length; raise the deadline")

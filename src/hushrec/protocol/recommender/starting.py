@@ -39,8 +39,7 @@ def planned(
     kb = order.report_kb or (policy.report_kb if order.mu else None)
     order = replace(order, settings=settings_of(learner), report_kb=kb)
     if order.tallied and order.mu and not learner.needs_catalogue:
-        held_out = min(_HOLDERS_OUT / order.devices, 1)
-        order = replace(order, mu=order.mu * math.sqrt(1 - TALLY_SHARE), held_out=held_out)
+        order = with_tally(order)
     plan = draw_plan(order, catalogue, policy.scale, trainings.sum, earlier)
     vet_plan(plan, policy, trainings.sum, consent=True)
     return plan, catalogue, earlier
@@ -57,6 +56,12 @@ def start(
     return trainings.begin(
         plan, catalogue, order.pace, now, seed=order.seed, earlier=earlier, first=first
     )
+
+
+def with_tally(order: Order) -> Order:
+    """The training, less what its tally needs."""
+    mu, held_out = (order.mu or 0) * math.sqrt(1 - TALLY_SHARE), _HOLDERS_OUT / order.devices
+    return replace(order, mu=mu, held_out=min(held_out, 1))
 
 
 def tally_order(plan: Plan, pace: Pace) -> Order:
