@@ -37,7 +37,7 @@ def coverage(name: str, contest: Contest) -> Iterator[Row]:
 
 
 def promotions(name: str, contest: Contest, served: float, candidate: float) -> Iterator[Row]:
-    figures = f"{contest.mean(Slot.CANDIDATE):.3f} over {contest.mean(Slot.MODEL):.3f}"
+    figures = "{1:.3f} over {0:.3f}".format(*contest.figures)
     for way, run in runs_of(contest, served, candidate).items():
         work = f"{name}, {way}: ε = {candidate} promoted over ε = {served} ({figures})"
         yield Row(work, sum(run().promoted for _ in range(20)), "of 20")

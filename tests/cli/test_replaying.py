@@ -61,7 +61,7 @@ def test_the_figures_the_report_and_the_clear_baselines(cli, tmp_path):
         assert least - 1e-9 <= found[key] <= most + 1e-9 < least + 0.02
     assert found["ndcg10"] > 0.5 * found["ndcg10_trending"]
     assert 0 < found["epsilon"] == found["lifetime_epsilon"] <= 10
-    assert page.read_text().count("<figure") >= 3
+    assert page.read_text().count('<img class="plot"') >= 3
     assert "<b>.csv" not in page.read_text()
 
 

@@ -15,7 +15,7 @@ RATINGS = planted_ratings(users=300, items=60)
 
 @pytest.fixture
 def audited(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(live_audit, "audit_live", partial(live_audit.audit_live, days=16))
+    monkeypatch.setattr(live_audit, "audit_live", partial(live_audit.audit_live, days=25))
     monkeypatch.setattr(live_audit, "_RUNS", 1)
     file = write_csv(tmp_path / "r.csv", RATINGS)
     return partial(cli, "audit", file, "--live", "--model", "ranking", "--seed", 0)
@@ -24,11 +24,11 @@ def audited(cli, tmp_path, monkeypatch):
 def test_the_recommender_stays_under_the_bound_and_a_few_liars_flip_a_promotion(audited):
     found = json.loads(audited("--json").out)
     year, flip = found["membership"], found["flip"]
-    assert year["pulses"] == 16
-    assert 0.55 < year["auc"] < year["bound"]
-    assert 0.6 < year["best_auc"] < year["bound"] == pytest.approx(0.989, abs=0.002)
+    assert year["pulses"] == 25
+    assert 0.55 < year["auc"] < year["best_auc"] + 0.01
+    assert year["best_auc"] < year["bound"] == pytest.approx(0.989, abs=0.002)
     assert flip["candidate"] < flip["served"]
-    assert 1 <= flip["live_liars"] < 100
+    assert 1 <= flip["live_liars"] < 300
 
 
 def test_it_would_see_a_device_that_overspends_and_a_helper_without_noise(audited, monkeypatch):

@@ -23,7 +23,7 @@ def contest(served=None, **candidate):
 
 def tally(model, candidate, weight=1000, noise=5.0, rng=None):
     sums = np.zeros(TALLY_LENGTH)
-    sums[[Slot.WEIGHT, Slot.POPULAR, Slot.MODEL, Slot.CANDIDATE]] = 1, 0.1, model, candidate
+    sums[[Slot.WEIGHT, Slot.POPULAR, Slot.MODEL, Slot.LEAD]] = 1, 0.1, model, candidate - model
     sums = sums * weight + (rng.normal(0, noise, TALLY_LENGTH) if rng else 0)
     return Evidence(tuple(sums), (noise**2,) * TALLY_LENGTH, 1)
 

@@ -1,5 +1,7 @@
 """The pulse against its plaintext twin, and a year's spending against another accountant."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -9,7 +11,7 @@ from support import STARS
 import hushrec
 from hushrec.errors import InputError
 from hushrec.models.pulse.learner import Pulse
-from hushrec.models.pulse.tally import Lists, Slot
+from hushrec.models.pulse.tally import TALLY_LENGTH, Lists, Slot
 from hushrec.protocol.deployment import Policy
 from hushrec.protocol.device.pacing import FIRST_PULSE_SHARE, Histories, Marks, said
 from hushrec.protocol.device.reports import Task, vet_plan
@@ -29,7 +31,8 @@ def test_on_every_sum_the_pulse_equals_its_plaintext_twin(name, totals, monkeypa
     everything = world.ratings.profiles
     is_fresh = np.arange(len(everything.items)) % 3 == 0
     before, fresh = everything.keep(~is_fresh), everything.keep(is_fresh)
-    lists = Lists(hushrec.Ranking(rank=2).fit(world.ratings, seed=0))
+    learners = hushrec.Ranking(rank=2), hushrec.Factors(rank=1)
+    lists = Lists(*(each.fit(world.ratings, seed=0) for each in learners))
     round, state = world.recommender.open_round("pulse")
     task = Task(round, state, world.sum, lists=lists)
     vectors = task.vectors(fresh, np.full(3, np.inf), before)
@@ -43,7 +46,18 @@ def test_on_every_sum_the_pulse_equals_its_plaintext_twin(name, totals, monkeypa
     opened = np.concatenate([total.rows.ravel(), total.tail])
     assert np.array_equal(opened, vectors.added(round) * round.grid)
     assert opened == pytest.approx(twin, abs=3 * round.grid)
-    assert total.tail[Slot.MODEL] > 0
+    assert total.tail[[Slot.MODEL, Slot.LEAD]].all()
+
+
+@pytest.mark.parametrize("settings", [{}, {"models": True}, {"counts": False}])
+def test_no_tally_is_so_long_that_the_gate_would_lower_its_weight(settings):
+    world = World(**PULSE | {"settings": settings})
+    pulse, own = world.plan.learner, world.ratings.profiles
+    tallies = np.ones((len(own), TALLY_LENGTH))
+    tallies[:, Slot.LEAD] = np.linspace(-1, 1, len(own))
+    terms = pulse.tallied(pulse.terms(world.plan.figures, 0, {"unused": 0}, own), tallies)
+    squares = [(terms.values[a:b] ** 2).sum() for a, b in pairwise(terms.starts)]
+    assert 0.95 < (squares + (terms.tail**2).sum(1)).max() <= 1 + 1e-9
 
 
 def test_a_year_of_saying_all_that_pacing_allows_agrees_with_an_independent_accountant():

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from hushrec.data.catalogue import Ids
 from hushrec.data.events import Events
+from hushrec.data.profiles import Floats
 from hushrec.data.ratings import Ratings
 from hushrec.errors import InputError
 from hushrec.evaluation.pushing import fewest
@@ -28,8 +29,8 @@ from hushrec.evaluation.tallying import PRESENCE, Contest, Run
 from hushrec.evaluation.trial import Watcher
 from hushrec.models.catalogue.keyed import KeyedModel
 from hushrec.models.learner import Learner
-from hushrec.models.pulse.tally import Slot
 from hushrec.models.sums import NoisySum
+from hushrec.protocol.clipping import Integers, Vectors
 from hushrec.protocol.device.reports import Task
 from hushrec.protocol.ledger import DAY, Budget, Moment
 from hushrec.protocol.messages import Release
@@ -40,7 +41,7 @@ YEAR = 365
 POOR_EPSILON = 0.05
 
 _MOST_DEVICES = 1_000
-_RUNS = 9
+_YEARS, _RUNS = 40, 9
 
 
 class Membership(msgspec.Struct, frozen=True):
@@ -99,11 +100,16 @@ def audit_live(
 
 
 class _Overheard(Visitors):
-    """For each device, its vectors' squared length and their product with the noise, over σ²."""
+    """For each device, its vectors' squared length and their product with the noise, over σ².
+
+    Noise is as likely as its opposite, so random signs for each round make many years of one.
+    They also undo what the devices' products have in common, which would flatter the attack.
+    """
 
     def __init__(self, stream: Stream, budget: Budget) -> None:
         super().__init__(stream, budget)
-        self.signal, self.noise = np.zeros((2, len(stream.events.users)))
+        devices, self._rng = len(stream.events.users), np.random.default_rng()
+        self.signal, self.noise = np.zeros(devices), np.zeros((devices, _YEARS))
         self.rounds = {"pulse": 0, "training": 0}
         self._open: dict[Track, list[Spoken]] = {"pulse": [], "training": []}
 
@@ -118,15 +124,20 @@ class _Overheard(Visitors):
         drawn = -np.frombuffer(answer, f"<i{round.word.itemsize}").astype(float)
         noise = NoisySum.of(round.step, drawn, 0)
         for devices, vectors in (each for spoken in self._open[track] for each in spoken.blocks):
-            owners = np.repeat(np.arange(len(devices)), np.diff(vectors.starts))
-            values, tails = vectors.values.astype(float), vectors.tail.astype(float)
-            for total, in_rows, in_tail in (
-                (self.signal, values, tails),
-                (self.noise, noise.rows[vectors.rows], noise.tail),
-            ):
-                own = np.bincount(owners, (values * in_rows).sum(1), len(devices))
-                total[devices] += (own + (tails * in_tail).sum(1)) / round.sigma**2
+            signs = self._rng.choice([-1, 1], (len(devices), _YEARS))
+            heard = _products(vectors, noise.rows[vectors.rows], noise.tail)
+            self.noise[devices] += signs * heard[:, None] / round.sigma**2
+            self.signal[devices] += (
+                _products(vectors, vectors.values, vectors.tail) / round.sigma**2
+            )
         self._open[track], self.rounds[track] = [], self.rounds[track] + 1
+
+
+def _products(vectors: Vectors, rows: Floats | Integers, tail: Floats | Integers) -> Floats:
+    """Of each vector with these values, which lie as its own do."""
+    owners = np.repeat(np.arange(len(vectors)), np.diff(vectors.starts))
+    own = np.bincount(owners, (vectors.values.astype(float) * rows).sum(1), len(vectors))
+    return np.asarray(own + (vectors.tail.astype(float) * tail).sum(1))
 
 
 def _membership(
@@ -145,8 +156,9 @@ def _membership(
         deployment.evening(day)
         watcher.advance("Attacking live rounds", (day + 1) / stream.days)
     exposed = np.argsort(-heard.signal)[: max(devices // 4, 1)]
-    lengths = np.sqrt(heard.signal[exposed])
+    lengths = np.sqrt(heard.signal[exposed])[:, None]
     without = heard.noise[exposed] / np.where(lengths > 0, lengths, 1)
+    wins = mannwhitneyu(without + lengths, without, axis=None).statistic
     with deployment.servers.store.snapshot() as records:
         share = 1 - LIVE.need(records).share
     found = Membership(
@@ -154,7 +166,7 @@ def _membership(
         devices=len(exposed),
         pulses=heard.rounds["pulse"],
         training_rounds=heard.rounds["training"],
-        auc=float(mannwhitneyu(without + lengths, without).statistic / len(exposed) ** 2),
+        auc=float(wins / without.size**2),
         best_auc=_auc_of(lengths.max()),
         bound=_auc_of(budget.lifetime_mu),
         lifetime_epsilon=budget.lifetime_epsilon,
@@ -201,8 +213,8 @@ def _flip(
     costs = budget.mu**2, budget.mu**2
     return Flip(
         honest=contest.devices,
-        served=contest.mean(Slot.MODEL),
-        candidate=contest.mean(Slot.CANDIDATE),
+        served=contest.figures[0],
+        candidate=contest.figures[1],
         live_liars=liars_for(lambda liars: contest.live(budget, share, liars)),
         one_off_liars=liars_for(lambda liars: contest.once(budget, costs, liars)),
     )

@@ -86,10 +86,12 @@ class Contest:
     def devices(self) -> int:
         return len(self.starts) - 1
 
-    def mean(self, slot: Slot) -> float:
-        """Over all devices and all their events, without noise."""
-        totals = np.add.reduceat(self.tallies[:, slot], self.starts[:-1])
-        return float((totals / np.diff(self.starts)).mean())
+    @property
+    def figures(self) -> tuple[float, float]:
+        """The served model's and the candidate's, over all devices and their events."""
+        totals = np.add.reduceat(self.tallies, self.starts[:-1])
+        means = (totals / np.diff(self.starts)[:, None]).mean(axis=0)
+        return float(means[Slot.MODEL]), float(means[Slot.MODEL] + means[Slot.LEAD])
 
     def live(self, budget: Budget, share: float, liars: int = 0) -> Run:
         """One period, or until a verdict. The pulse has this `share` of the budget."""
@@ -161,15 +163,10 @@ class Contest:
             return Evidence.of(pulse, pulse.update(plan.figures, 0, {}, total))
 
         honest, noise = vectors.tail.sum(0, np.float64), round.noise(len(present) + liars)
+        # A liar's whole vector is a lead for the candidate.
+        lies = liars * round.bound * (np.arange(TALLY_LENGTH) == Slot.LEAD)
         drawn = rounded_gaussian(noise, TALLY_LENGTH)
-        return read(honest + liars * _lie(round) + drawn, noise), read(honest, 0)
-
-
-def _lie(round: Round) -> Floats:
-    """As long as the bound: all for the candidate, and against the served model."""
-    lie = np.zeros(TALLY_LENGTH)
-    lie[[Slot.CANDIDATE, Slot.MODEL]] = np.trunc(np.array([1, -1]) * round.bound / 2**0.5)
-    return lie
+        return read(honest + lies + drawn, noise), read(honest, 0)
 
 
 def _versions(*costs: float) -> Versions:

@@ -27,8 +27,8 @@ _DEVIATIONS = 3
 
 # What each value of a tally is multiplied by. The rest of the vector's length goes to the counts.
 _SCALES = np.array([0.15, 0.07, 0.15, 0.12, 0, 0, 0, *[0.3] * len(BLENDS)])
-_SCALES_WITH_MODELS = np.array([0.15, 0.07, 0.15, 0.12, 0.2, 0.2, 0.15, *[0.3] * len(BLENDS)])
-_SCALES_ALONE = np.array([0.35, 0, 0, 0.35, 0.5, 0.5, 0.5, *[0] * len(BLENDS)])
+_SCALES_WITH_MODELS = np.array([0.15, 0.07, 0.15, 0.12, 0.2, 0.8, 0.15, *[0.3] * len(BLENDS)])
+_SCALES_ALONE = np.array([0.35, 0, 0, 0.35, 0.5, 0.6, 0.35, *[0] * len(BLENDS)])
 
 
 class Pulse(Learner, frozen=True):
@@ -70,15 +70,16 @@ class Pulse(Learner, frozen=True):
         own = (profiles if self.counts else profiles.keep(profiles.items < 0)).compacted()
         buckets = self._buckets(figures, state, own.traits.keys)[own.items]
         own = merged(replace(own, values=np.ones(len(buckets))), buckets, _MOST_BUCKETS)
-        room = np.sqrt(max(1 - (self.scales[: len(Slot)] ** 2).sum() - _LEADS_LENGTH**2, 0))
-        values = room * own.values / np.sqrt(own.totals(own.values**2))[own.owners]
+        values = self._room * own.values / np.sqrt(own.totals(own.values**2))[own.owners]
         return Terms(own.starts, own.items, values[:, None], tail)
 
     def tallied(self, terms: Terms, tallies: Floats) -> Terms:
         tail = tallies * self.scales
         leads = tail[:, len(Slot) :]
         leads /= np.maximum(np.linalg.norm(leads, axis=1, keepdims=True) / _LEADS_LENGTH, 1)
-        return replace(terms, tail=tail)
+        # Most devices have no lead to tell, so only those that do make room for it.
+        kept = np.sqrt(1 - (tail[:, Slot.LEAD] / self._room) ** 2)
+        return replace(terms.weighed(kept), tail=tail)
 
     def update(self, figures: Figures, step: int, state: State, total: NoisySum) -> State:
         return state | {
@@ -102,6 +103,12 @@ class Pulse(Learner, frozen=True):
 
     def model(self, figures: Figures, catalogue: Catalogue, parameters: State) -> Model[Any]:
         raise InputError("the pulse gives trends, and no model; `hushrec train --live` runs it")
+
+    @property
+    def _room(self) -> float:
+        """The length of the counts, where the candidate has no lead."""
+        others = np.delete(self.scales[: len(Slot)], Slot.LEAD)
+        return float(np.sqrt(1 - (others**2).sum() - _LEADS_LENGTH**2 * self.counts))
 
     def _buckets(self, figures: Figures, state: State, keys: Keys) -> Positions:
         unused = int(np.clip(state["unused"], 0, _MODULI))

@@ -19,18 +19,19 @@ _SCORES_PER_BLOCK = 250_000
 
 
 class Slot(IntEnum):
-    """A tally's first values, each from 0 to 1. Then comes each blend's lead over `SERVED`."""
+    """A tally's first values, from 0 to 1. Then comes each blend's lead over `SERVED`."""
 
     WEIGHT = 0
     RICHNESS = 1
     """How long the history is."""
     SERVED = 2
-    """The mean gain of the list that the device shows. The next three are other lists' gains."""
+    """The mean gain of the list that the device shows. The next two are other lists' gains."""
     POPULAR = 3
     MODEL = 4
-    CANDIDATE = 5
+    LEAD = 5
+    """The candidate's gain less the model's, from -1 to 1."""
     SPREAD = 6
-    """The square of the candidate's lead over the model."""
+    """The square of that."""
 
 
 TALLY_LENGTH = len(Slot) + len(BLENDS)
@@ -86,12 +87,11 @@ class Lists:
             # A poor candidate's popularity is poor too, and would flatter both.
             counted = served if trained else self.candidate or served
             events[Slot.POPULAR] = gains(counted.popularity())
-        events[Slot.CANDIDATE] = events[Slot.MODEL]
         if self.candidate:
             seen = np.zeros(len(wanted), bool) if fresh.times is None else fresh.times < self.since
-            events[Slot.CANDIDATE, ~seen] = gains(self.candidate.scores(before))[~seen]
+            events[Slot.LEAD] = (gains(self.candidate.scores(before)) - events[Slot.MODEL]) * ~seen
         means = np.stack([fresh.totals(each) / fresh.counts for each in events], axis=1)
-        means[:, Slot.SPREAD] = (means[:, Slot.CANDIDATE] - means[:, Slot.MODEL]) ** 2
+        means[:, Slot.SPREAD] = means[:, Slot.LEAD] ** 2
         return means
 
 

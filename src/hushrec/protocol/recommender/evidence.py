@@ -66,15 +66,19 @@ class Evidence(msgspec.Struct, frozen=True):
             tuple(sums.tolist()), tuple(variances.tolist()), memory * self.days + other.days
         )
 
-    def figure(self, slot: Slot) -> Figure | None:
-        """None while the weight itself may be noise. The margin is for noise and for chance."""
+    def figure(self, *slots: Slot) -> Figure | None:
+        """Of these values together; None while the weight itself may be noise.
+
+        The margin is for noise and for chance.
+        """
         weight, doubt = self.sums[Slot.WEIGHT], self.variances[Slot.WEIGHT]
-        if not self._is_heard or (doubt and not self.variances[slot]):
+        total, noise = (sum(each[slot] for slot in slots) for each in (self.sums, self.variances))
+        if not self._is_heard or (doubt and not noise):
             return None
-        value = min(max(self.sums[slot] / weight, 0), 1)
+        value = min(max(total / weight, 0), 1)
         # Gains lie from 0 to 1. One more report is allowed for, since a few may all agree.
         chance = value * (1 - value) * weight + 1
-        return Figure.of(value * weight, self.variances[slot] + value**2 * doubt + chance, weight)
+        return Figure.of(value * weight, noise + value**2 * doubt + chance, weight)
 
     def lead(self) -> float:
         """The candidate's over the model, in deviations."""
@@ -89,7 +93,7 @@ class Evidence(msgspec.Struct, frozen=True):
         ahead, variance = self._lead()
         if not variance:
             return 0
-        prior = _DAYS_TO_DECIDE * self._noise_of_lead() / self.days
+        prior = _DAYS_TO_DECIDE * self.variances[Slot.LEAD] / self.days
         boundary = math.sqrt(
             (variance + prior) * math.log((variance + prior) / (prior * 4 * _RISK**2))
         )
@@ -99,12 +103,9 @@ class Evidence(msgspec.Struct, frozen=True):
     def _is_heard(self) -> bool:
         return self.sums[Slot.WEIGHT] > 2 * _Z_95 * math.sqrt(self.variances[Slot.WEIGHT])
 
-    def _noise_of_lead(self) -> float:
-        return self.variances[Slot.CANDIDATE] + self.variances[Slot.MODEL]
-
     def _lead(self) -> tuple[float, float]:
         """And its variance; zeros while there is too little weight."""
         if not self._is_heard or self.sums[Slot.WEIGHT] < _LEAST_WEIGHT_TO_COMPARE:
             return 0, 0
         chance = max(self.sums[Slot.SPREAD], 0) + math.sqrt(self.variances[Slot.SPREAD])
-        return self.sums[Slot.CANDIDATE] - self.sums[Slot.MODEL], self._noise_of_lead() + chance
+        return self.sums[Slot.LEAD], self.variances[Slot.LEAD] + chance

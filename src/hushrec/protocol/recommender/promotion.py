@@ -109,11 +109,11 @@ def release(known: Versions, _: object = None) -> None:
 
 def _record(known: Versions, tally: Evidence) -> None:
     known.evidence = known.evidence.plus(tally)
-    for version, slot in (
-        (known.served, Slot.MODEL),
-        (known.numbered(known.candidate), Slot.CANDIDATE),
+    for version, slots in (
+        (known.served, [Slot.MODEL]),
+        (known.numbered(known.candidate), [Slot.MODEL, Slot.LEAD]),
     ):
-        if version and _can_be_tallied(version) and (figure := known.evidence.figure(slot)):
+        if version and _can_be_tallied(version) and (figure := known.evidence.figure(*slots)):
             version.quality, version.popular = figure, known.evidence.figure(Slot.POPULAR)
 
 
