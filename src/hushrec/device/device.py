@@ -334,6 +334,7 @@ class Device:
         Safe to repeat, also from two processes.
         Raises Refusal if the recommender cannot be reached or trusted; nothing is lost.
         """
+        self._read = None  # It would keep a second copy of the model in memory.
         with self._visit(attempts) as (link, settings):
             person = Person(
                 self._store, self.deployment.policy, self._timer, consents=settings.consent

@@ -1,12 +1,17 @@
 """Real time, for a report that must leave at a moment fixed beforehand."""
 
+import ctypes
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from threading import Thread
+from threading import Lock, Thread
 from typing import TypeVar
 
 Result = TypeVar("Result")
+
+
+class _Late(BaseException):
+    """No Exception, so that the work does not catch it and go on."""
 
 
 class RealTimer:
@@ -18,11 +23,21 @@ class RealTimer:
 
     def by(self, moment: float, work: Callable[[], Result]) -> Result | None:
         results: list[Result] = []
+        waiting = Lock()
 
         def attempt() -> None:
-            with suppress(Exception):
-                results.append(work())
+            with suppress(_Late):
+                with suppress(Exception):
+                    results.append(work())
+                # Once a thread has ended, its number may be another's.
+                waiting.acquire()
 
-        Thread(target=attempt, daemon=True).start()
-        self.wait_until(moment)
-        return results[0] if results else None
+        with waiting:
+            (worker := Thread(target=attempt, daemon=True)).start()
+            self.wait_until(moment)
+            if results:
+                return results[0]
+            # Work that went on would slow all later requests, and so show that it was late.
+            thread = ctypes.c_ulong(worker.ident or 0)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(_Late))
+        return None

@@ -33,7 +33,7 @@ class LiveDeployment:
         self.visitors = Visitors(stream, self._policy.budget)
         self.traffic = Traffic(len(stream.events.users))
         self._store = MemoryStore()
-        self._downloads = Downloads(self._store, servers.deployment)
+        self._downloads = Downloads(self._store, servers.deployment, simulated=True)
         self._started, self._whole_shelf, self._last_state = False, 0, 0
 
     def morning(self, day: int, present: Positions) -> Model[Any]:

@@ -11,7 +11,7 @@ from hushrec.protocol.store import MemoryStore
 class Network:
     def __init__(self, servers: Servers, devices: SimulatedDevices, watcher: Watcher) -> None:
         self._servers, self._devices, self._watcher = servers, devices, watcher
-        self._downloads = Downloads(MemoryStore(), servers.deployment)
+        self._downloads = Downloads(MemoryStore(), servers.deployment, simulated=True)
         self.downloaded = 0
         """By one device."""
         self.uploads: list[int] = []

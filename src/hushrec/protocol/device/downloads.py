@@ -44,15 +44,22 @@ Fetching = Generator[Fetch, bytes, Result]
 
 
 class Downloads:
-    def __init__(self, store: Store, deployment: Deployment) -> None:
+    def __init__(self, store: Store, deployment: Deployment, *, simulated: bool = False) -> None:
         self.deployment, self.personal = deployment, PersonalServer(deployment)
-        self._store = store
+        self._store, self._simulated = store, simulated
         self._catalogue: tuple[bytes, Catalogue] | None = None
 
     @property
     def pinned_sum(self) -> SecureSum:
         """Not before a sync, since its cryptography may be slow to import."""
         return sum_with_keys(self.deployment.sum.name, self.deployment.sum.keys)
+
+    def cool(self) -> None:
+        """Drop all caches. Ratings may have warmed them, and a round's timing would show that."""
+        if not self._simulated:
+            with self._store.snapshot():
+                self._catalogue = None
+                self.personal.drop_caches()
 
     def latest(self) -> Fetching[tuple[Notice, Refusal | None]]:
         """The notice, with the shelf and model that it names, and why that model is unwanted."""

@@ -66,8 +66,15 @@ def checked(event: Event, scale: Scale | None) -> Entry:
 
 
 def logged(records: Records) -> list[Entry]:
-    pages = _PAGES.all(records)
-    return [entry for page in sorted(pages, key=int) for entry in pages[page]]
+    return entries_in(pages_of(records))
+
+
+def pages_of(records: Records) -> dict[str, bytes]:
+    return records.read(_PAGES.name)
+
+
+def entries_in(pages: dict[str, bytes]) -> list[Entry]:
+    return [entry for page in sorted(pages, key=int) for entry in _PAGES.format.decode(pages[page])]
 
 
 def merged(entries: Iterable[Entry], scale: Scale | None) -> list[Entry]:

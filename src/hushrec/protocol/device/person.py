@@ -1,6 +1,7 @@
 """One person's side of a sync: their report is made on time, paid for and kept until it counts."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from itertools import filterfalse
 from typing import Protocol, TypeVar
@@ -9,10 +10,11 @@ import msgspec
 import numpy as np
 
 from hushrec.data.profiles import Profiles
+from hushrec.errors import HushrecError
 from hushrec.protocol.clipping import Vectors, zero_vectors
 from hushrec.protocol.deployment import Policy
 from hushrec.protocol.device.attendance import Attendance
-from hushrec.protocol.device.events import Entry, logged, profile_of
+from hushrec.protocol.device.events import Entry, entries_in, pages_of, profile_of
 from hushrec.protocol.device.pacing import FRESH_SECONDS, Histories, Marks, said, wants_fresh
 from hushrec.protocol.device.reports import Credential, Task, new_credential
 from hushrec.protocol.ledger import Ledger, Moment
@@ -34,7 +36,7 @@ Result = TypeVar("Result")
 _SLOT_SECONDS = 0.2
 _SLOT_SECONDS_PER_VALUE = 2e-6
 _SLOT_REHEARSALS = 3
-_STORING_SECONDS = 0.05
+_STOPPING_SECONDS, _STORING_SECONDS = 0.02, 0.03
 _REHEARSED_ITEMS = 20
 _KEPT_IN_LOG = 200
 _ONLY = np.zeros(1, np.intp)
@@ -47,7 +49,10 @@ class Timer(Protocol):
     def wait_until(self, moment: float) -> None: ...
 
     def by(self, moment: float, work: Callable[[], Result]) -> Result | None:
-        """Return at `moment` and no sooner: with the result, or None if it is late or failed."""
+        """Return at `moment` and no sooner: with the result, or None if it is late or failed.
+
+        Late work is stopped wherever it is, so it must hold no lock.
+        """
 
 
 class Sent(msgspec.Struct, frozen=True):
@@ -144,6 +149,8 @@ class Person:
 
     def report(self, task: Task, now: Moment) -> Kept:
         """It returns at a moment that is fixed before a rating is read."""
+        # Loaded for everyone, since the work might otherwise load it for some ratings alone.
+        import scipy.sparse  # noqa: F401
         from threadpoolctl import threadpool_limits
 
         # On a busy device BLAS threads wait for each other, and make a proof several times slower.
@@ -153,16 +160,19 @@ class Person:
     def _report(self, task: Task, now: Moment) -> Kept:
         credential = self._credential(task)
         if not task.round.plan.mu:
-            return self._keep(task, now, self._made(task, credential, now))
+            return self._keep(task, now, self._work(task, credential, now)())
         started = self._timer.seconds()
         self._rehearse(task, now)
         zeros = _hidden(task, zero_vectors(task.round), credential)
         rehearsed = self._timer.seconds()
         slot = _SLOT_SECONDS + _SLOT_SECONDS_PER_VALUE * task.round.step.length
         due = rehearsed + slot + _SLOT_REHEARSALS * (rehearsed - started)
-        made = self._timer.by(due, partial(self._made, task, credential, now))
+        made = None
+        with suppress(HushrecError):
+            made = self._timer.by(due, self._work(task, credential, now))
+        self._timer.wait_until(due + _STOPPING_SECONDS)
         kept = self._keep(task, now, made or _Made(zeros), zeros)
-        self._timer.wait_until(due + _STORING_SECONDS)
+        self._timer.wait_until(due + _STOPPING_SECONDS + _STORING_SECONDS)
         return kept
 
     def settle(self, upload: Kept, refusal: Refusal | None) -> None:
@@ -192,9 +202,15 @@ class Person:
         own.marks.salt[:] = 1
         self._vectors(task, made_up, own, now)
 
-    def _made(self, task: Task, credential: Credential, now: Moment) -> _Made:
+    def _work(self, task: Task, credential: Credential, now: Moment) -> Callable[[], _Made]:
+        """All that it needs of the store is copied now."""
         with self._store.snapshot() as records:
-            entries, own = logged(records), books(records)
+            return partial(self._made, task, credential, now, pages_of(records), books(records))
+
+    def _made(
+        self, task: Task, credential: Credential, now: Moment, pages: dict[str, bytes], own: Books
+    ) -> _Made:
+        entries = entries_in(pages)
         vectors = self._vectors(task, entries, own, now)
         report = _hidden(task, vectors, credential)
         return _Made(report, float(vectors.costs[0]), _latest(entries), own.ledger.revision)

@@ -43,6 +43,9 @@ class PersonalServer:
         self._keys = deployment.recommender_key, deployment.model_key
         self._policy = deployment.policy
         self._notice: tuple[bytes, Notice] | None = None
+        self.drop_caches()
+
+    def drop_caches(self) -> None:
         self._model: tuple[Held, Model[Any]] | None = None
         self._shelf = b"", Catalogue([])
         self._listing: tuple[tuple[Held | None, bytes, bytes | None], Model[Any]] | None = None

@@ -67,12 +67,14 @@ def sync(
     # A model that the device refuses must not keep it out of the training of a better one.
     notice, unwanted = yield from downloads.latest()
     outcome = Outcome(notice, unwanted_model=unwanted)
-    reporter.observe(now := Moment(clock(), notice.time))
+    reporter.observe(Moment(clock(), notice.time))
     if not report:
         return outcome
     steps = [_send(reporter, upload) for upload in reporter.unsent(notice)]
     steps += [
-        _join(downloads, reporter, notice, each, now) for each in notice.rounds if not each.counted
+        _join(downloads, reporter, notice, each, clock)
+        for each in notice.rounds
+        if not each.counted
     ]
     for step in steps:
         try:
@@ -103,7 +105,11 @@ def run(exchange: Exchange[Any, Result], answer: Callable[[Any], bytes]) -> Resu
 
 
 def _join(
-    downloads: Downloads, reporter: Reporter[Upload], notice: Notice, offer: OpenRound, now: Moment
+    downloads: Downloads,
+    reporter: Reporter[Upload],
+    notice: Notice,
+    offer: OpenRound,
+    clock: Callable[[], float],
 ) -> Exchange[Upload, None]:
     deployment, plan = downloads.deployment, read_plan(offer.plan)
     secure_sum = vet_plan(
@@ -114,10 +120,13 @@ def _join(
         offered_key=notice.helper_key,
     )
     round = plan.round(offer.turn)
-    reporter.admit(round, now)
+    reporter.admit(round, Moment(clock(), notice.time))
+    downloads.cool()
     catalogue = yield from downloads.catalogue(plan)
     state = yield from downloads.state(round)
     lists = yield from downloads.lists(notice, plan)
+    # A server can stall a download, and must not date the debit back by that.
+    now = Moment(clock(), notice.time)
     # All input is valid by now, and only now is a rating read.
     yield from _send(
         reporter, reporter.report(Task(round, state, secure_sum, catalogue, lists), now)
