@@ -1,5 +1,7 @@
 """The nested seal, and the life of the key that the helper makes for one plan."""
 
+from copy import deepcopy
+
 import pytest
 from msgspec.structs import replace
 from roles import SEALED, World, cause_of
@@ -8,8 +10,10 @@ from hushrec.crypto.sealing import Unsealer
 from hushrec.errors import WrongKeyError
 from hushrec.protocol.device.reports import new_credential
 from hushrec.protocol.helper import Helper
+from hushrec.protocol.ledger import Budget
 from hushrec.protocol.messages import Ticket
 from hushrec.protocol.plan_keys import PlanKeys, keyed
+from hushrec.protocol.recommender.recovery import Recovery
 from hushrec.protocol.recommender.trainings import TOTALS
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import MemoryVault
@@ -128,3 +132,25 @@ def test_keys_of_trainings_that_never_began_do_not_pile_up():
     assert sum(map(keys.has, made)) == 8
     keys.erase_key("training", made[-2])
     assert [key for key in (pulse, *made) if keys.has(key)] == [pulse, made[-1]]
+
+
+@pytest.mark.parametrize("later_plans", [0, 1])
+def test_a_restored_recommender_opens_no_round_again_whatever_the_helper_says(later_plans):
+    world = World()
+    world.fill()
+    backup, keys = deepcopy(world.store._shelves), deepcopy(world.helper_vault)
+    world.advance()
+    for _ in range(later_plans):
+        world.recommender.cancel(0)
+        world.begin(world.order)
+        world.fill()
+        world.advance()
+
+    # This helper has kept the plan's key, and denies its release.
+    world.store._shelves, world.helper_vault = backup, keys
+    world.helper_stores.clear()
+    world.restart()
+    world.advance()
+    assert world.training.history == []
+    Recovery(world.recommender, Budget(), 0).tick(0)
+    assert world.training.turn.step == 0 < world.training.turn.number

@@ -77,6 +77,9 @@ class Recommender(Trainings):
         if not ((training := self.training(track)) and training.closing):
             return
         round, plan = training.round, training.plan
+        # After a restore, fresh noise would average out, and the helper may be willing.
+        if any(turn.number == round.number for turn in self.witnessed(plan)):
+            return
         shelf, own = self.locked(OPENINGS, plan), self.sum_of(plan)
         with self.store.snapshot() as records:
             if not _is_closing(records, training) or records.read(shelf.name):

@@ -43,7 +43,9 @@ _ENDED = shelf("ended-plans", tuple[Track, bytes])
 UNPURGED = shelf("unpurged", bool)
 TALLIED = shelf("tallied-training", Training)
 """The last that a tally was to follow. The next training may begin before that opens."""
-_WITNESS = Format("finished-turns", tuple[bytes, list[Turn]])
+_WITNESS = Format("finished-turns", dict[bytes, list[Turn]])
+_WITNESSED_PLANS = 400
+"""Of a track: over a year of pulses."""
 
 
 class Trainings:
@@ -201,13 +203,16 @@ class Trainings:
 
     def witness(self, training: Training) -> None:
         plan, turns = training.plan, [past.turn for past in training.history]
-        self.vault.put(f"finished-{plan.track}", _WITNESS.encode((plan.key, turns)))
+        finished = [*(self._finished(plan.track) | {plan.digest: turns}).items()]
+        self.vault.put(f"rounds-{plan.track}", _WITNESS.encode(dict(finished[-_WITNESSED_PLANS:])))
 
     def witnessed(self, plan: Plan) -> list[Turn]:
         """The rounds of this plan that were finished on this machine."""
-        stored = self.vault.get(f"finished-{plan.track}")
-        key, turns = _WITNESS.decode(stored) if stored else (b"", [])
-        return turns if key == plan.key else []
+        return self._finished(plan.track).get(plan.digest, [])
+
+    def _finished(self, track: Track) -> dict[bytes, list[Turn]]:
+        stored = self.vault.get(f"rounds-{track}")
+        return _WITNESS.decode(stored) if stored else {}
 
     def _shared_secret(self, plan: Plan) -> bytes:
         """It stays in memory alone, and is fetched again after a restart."""
