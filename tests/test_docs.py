@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,9 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from deployed import running
 from support import planted_ratings, write_csv
 from typer.main import get_command
 
+from hushrec import Catalogue
 from hushrec.cli.main import app
 from hushrec.service.local import free_address
 
@@ -28,6 +31,7 @@ RUNNABLE = [
     "proofs.md",
     "ranking.md",
     "reports.md",
+    "try-it.md",
 ]
 
 
@@ -48,7 +52,7 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.skipif(os.name != "posix", reason="the walk-through is a shell script")
 def test_the_deployment_walk_through_ends_in_recommendations(tmp_path):
-    _install, *steps = blocks(ROOT / "docs/reference/deploying.md", "sh")
+    _install, *steps = blocks(ROOT / "docs/guide/deploy-it.md", "sh")
     script = re.sub(r"http://127\.0\.0\.1:\d+", lambda _: free_address().url, "".join(steps))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with subprocess.Popen(
@@ -65,9 +69,24 @@ def test_the_deployment_walk_through_ends_in_recommendations(tmp_path):
             with suppress(ProcessLookupError):
                 os.killpg(shell.pid, signal.SIGKILL)
     assert shell.returncode == 0
-    assert "Ulysses" in printed
-    assert "The model is version 1" in printed
-    assert 0 < float(re.search(r"30 days +ε = (\S+) of 900", printed)[1]) <= 900
+    assert 0 < printed.index("Kim") < printed.index("Emma")
+    assert 0 < float(re.search(r"30 days +ε = (\S+) of 10000", printed)[1]) <= 10000
+
+
+def test_the_app_example_runs_against_a_deployment(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with running(tmp_path / "servers") as local:
+        local.operator.add_items(Catalogue(["dune", "emma", "kim"], tags={"kim": ["spies"]}))
+        shutil.copy(local.file, "deployment.toml")
+        [example] = blocks(ROOT / "docs/guide/embed-it.md", "python")
+        exec(example, names := {"token": local.operator.issue_tokens(["ana"])["ana"]})
+    assert "kim" in names["ordered"].items
+    assert {"dune", "emma"}.isdisjoint(names["best"].items)
+
+
+def test_the_guide_stays_short():
+    pages = (ROOT / "docs" / "guide").glob("*.md")
+    assert 0 < sum(len(page.read_text("utf-8").split()) for page in pages) <= 4_000
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
