@@ -99,5 +99,5 @@ def run(bench: Bench) -> Iterator[Row]:
     yield from dense(bench, hushrec.Ranking(), "ndcg10")
     yield from dense(bench, hushrec.Factors(), "rmse")
     yield from years()
-    for items in 10_000, 1_000_000:
+    for items in 10_000, 200_000:
         yield from traffic(items)
