@@ -15,7 +15,6 @@ from hushrec import Device, Refusal
 from hushrec.errors import InputError
 from hushrec.io.documents import document_bytes
 from hushrec.protocol.ledger import DAY, Budget
-from hushrec.protocol.recommender.starting import TALLY_SHARE
 from hushrec.protocol.refusals import Cause
 
 pytestmark = pytest.mark.xdist_group("operating")
@@ -241,7 +240,7 @@ def test_a_schedule_shares_the_budget_and_updates_warm(tmp_path, cli):
         eventually(lambda: 2 in {device.sync().model_version for device in devices})
         status = local.operator.status()
         assert [each.cost for each in status.versions.all[:2]] == pytest.approx(
-            [period.mu**2 / 4 * (1 - TALLY_SHARE)] * 2
+            [period.mu**2 / 4] * 2
         )
         assert status.training.plan.figures.warm
         cli("train", local.folder, "--cancel")
