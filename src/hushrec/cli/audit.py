@@ -73,7 +73,7 @@ def audit(
     if not (pushed := found.push):
         return None
     title, honest = ratings.catalogue.title(pushed.item), len(ratings.users)
-    say(f"\nDevices that lie within the bound push {title}, an item of middling popularity.")
+    say(f"\nDevices that lie within the bound push an item of middling popularity: {title}")
     reached = f"from {pushed.before:.0%} of the top-10 lists to {pushed.after:.0%}"
     if pushed.liars is None:
         return say(f"Even as many liars as honest devices took it only {reached}.")

@@ -28,9 +28,9 @@ _MOST_REPORTS, _MOST_VALUES = 8, 2**18
 def with_deployed_cost(
     cost: Cost, training: Training, tasks: Sequence[Task], profiles: Profiles
 ) -> Cost:
-    """`tasks` has a round of each length."""
+    """`tasks` has a round of each length. Reports that are too long to prove have no such cost."""
     plan = training.plan
-    if max(step.length for step in plan.steps) > MAX_LENGTH:
+    if plan.mu and max(step.length for step in plan.steps) > MAX_LENGTH:
         return cost
     sample = _Sample(plan)
     measured = {task.round.step.length: sample.round(task, profiles) for task in tasks}
