@@ -31,7 +31,7 @@ COMMAND = [Path(sys.executable).with_name("hushrec")]
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    for sum, devices in (("proved", 1_000), ("proved", 10_000), ("masks", 10_000)):
+    for sum, devices in (("proved", 1_000), ("proved", 10_000), ("masks", 1_000)):
         with TemporaryDirectory() as root:
             yield from one_round(Path(root), sum, devices)
     for items in (10_000, 100_000):
