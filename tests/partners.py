@@ -6,7 +6,7 @@ from support import planted_ratings, ratings_from
 from hushrec.partner.guest import Guest, Owner
 from hushrec.partner.host import Host
 from hushrec.partner.messages import Limits
-from hushrec.partner.records import Policy, entries
+from hushrec.partner.records import HostPolicy, entries
 from hushrec.protocol.store import MemoryStore
 
 
@@ -38,7 +38,7 @@ class Partners:
 
     def restart(self, **policy):
         self.policy |= policy
-        self.host = Host(self.a, self.store_a, Policy(**self.policy), seed=0)
+        self.host = Host(self.a, self.store_a, HostPolicy(**self.policy), seed=0)
 
     @property
     def guest(self):

@@ -14,8 +14,8 @@ from hushrec.crypto import threshold_paillier
 from hushrec.protocol.accounting import mu_of
 from hushrec.protocol.clipping import Vector
 from hushrec.protocol.deployment import Policy
-from hushrec.protocol.device.events import Entry, EventLog
-from hushrec.protocol.device.person import Person, books
+from hushrec.protocol.device.events import EventLog, LogEntry
+from hushrec.protocol.device.person import DeviceReporter, books
 from hushrec.protocol.device.reports import Task, new_credential
 from hushrec.protocol.helper import Helper
 from hushrec.protocol.ledger import Moment
@@ -164,8 +164,10 @@ class _Punctual:
 def persons_report(task, ratings):
     """The report of a real device with these ratings, and what it was charged."""
     with (store := MemoryStore()).transaction() as records:
-        EventLog(STARS).extend(records, [Entry(0, *rating) for rating in ratings.items()])
-    kept = Person(store, Policy(scale=STARS), _Punctual(), consents=True).report(task, Moment(0, 0))
+        EventLog(STARS).extend(records, [LogEntry(0, *rating) for rating in ratings.items()])
+    kept = DeviceReporter(store, Policy(scale=STARS), _Punctual(), consents=True).report(
+        task, Moment(0, 0)
+    )
     with store.snapshot() as records:
         return REPORT.decode(kept.report), books(records).ledger.lifetime[0]
 

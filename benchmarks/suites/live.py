@@ -10,7 +10,7 @@ import hushrec
 from hushrec.data.events import Events
 from hushrec.data.generated import shop_events
 from hushrec.evaluation.replay.run import deployed
-from hushrec.evaluation.replay.stream import Stream
+from hushrec.evaluation.replay.stream import EventStream
 from hushrec.evaluation.simulation.conditions import Conditions
 from hushrec.protocol.recommender.versions import current_model
 
@@ -48,7 +48,7 @@ def after_a_month(train: hushrec.Ratings, learner) -> tuple[hushrec.Model, hushr
         train.users, train.catalogue, own.owners, own.items, own.values, times, train.scale
     )
     given, rng = Conditions(sum="plain"), np.random.default_rng(0)
-    deployment, _ = deployed(Stream(events), learner, given, None, PRESENCE, hushrec.Watcher())
+    deployment, _ = deployed(EventStream(events), learner, given, None, PRESENCE, hushrec.Watcher())
     with threadpool_limits(1):
         for day in range(30):
             deployment.morning(day, np.flatnonzero(rng.random(len(own)) < PRESENCE))

@@ -55,13 +55,13 @@ class WorkersError(HushrecError):
     """Work could not be done elsewhere. The same work may succeed later."""
 
 
-class Kept(Protocol):
+class KeptArgument(Protocol):
     """An argument of many jobs, which a cluster sends once and keeps on one worker."""
 
     def to_bytes(self) -> bytes: ...
 
 
-Arguments = tuple[bytes | Kept, ...]
+Arguments = tuple[bytes | KeptArgument, ...]
 Work = Callable[..., bytes]
 """A function at a module's top level, from bytes to bytes. It may be run again after a failure."""
 

@@ -21,7 +21,7 @@ from hushrec.protocol.device import reports
 from hushrec.protocol.device.attendance import Attendance
 from hushrec.protocol.device.events import EventLog, logged
 from hushrec.protocol.device.moving import move_in
-from hushrec.protocol.device.person import Person, books
+from hushrec.protocol.device.person import DeviceReporter, books
 from hushrec.protocol.ledger import Budget, Ledger, Moment
 from hushrec.protocol.messages import REPORT, Report, Ticket
 from hushrec.protocol.plan import Turn, read_plan
@@ -119,7 +119,7 @@ def scenes(given):
     with (
         TemporaryDirectory() as folder,
         patch.object(Link, "_once", reply),
-        patch.object(Person, "report", report),
+        patch.object(DeviceReporter, "report", report),
     ):
         (file := Path(folder) / "deployment.toml").write_text(given["deployment"], "utf-8")
         with Device.open(folder, file, token="token", clock=lambda: given["time"]) as device:

@@ -19,7 +19,7 @@ from hushrec.protocol import publishing as published
 from hushrec.protocol.deployment import Address, Deployment, Policy, SumKeys
 from hushrec.protocol.ledger import DAY, Budget
 from hushrec.protocol.plan import Turn
-from hushrec.protocol.recommender.stock import without_shelf
+from hushrec.protocol.recommender.shelf_editions import without_shelf
 from hushrec.protocol.shelves import ShelfChange, change_name
 
 SIGNER, MODEL_KEY = Signer(b"r" * 32), b"m" * 32

@@ -4,7 +4,7 @@ import pytest
 from deployed import POLICY, enrolled, eventually, running, start
 
 from hushrec import Device, HushrecError
-from hushrec.protocol.device.events import Entry, EventLog, logged
+from hushrec.protocol.device.events import EventLog, LogEntry, logged
 from hushrec.protocol.device.moving import move_in, move_out
 from hushrec.protocol.device.person import BOOKS, books
 from hushrec.protocol.ledger import Moment
@@ -15,7 +15,7 @@ def spend(store, cost, day):
     own = books(store)
     own.ledger.charge(np.zeros(1, int), np.array([cost]), Moment(day, day))
     BOOKS.put(store, own)
-    EventLog(None).add(store, Entry(0, "song", 1), day)
+    EventLog(None).add(store, LogEntry(0, "song", 1), day)
 
 
 def out(store):

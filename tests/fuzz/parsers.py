@@ -199,19 +199,19 @@ class WiredDesk:
 def query(name, key):
     ratings = planted_ratings(2, 3, density=1)
     model = learner_named(name, {}).fit(ratings)
-    outline, own, other = PublicPart.of(model), *(ratings.profiles.take([n]) for n in (0, 1))
+    public_part, own, other = PublicPart.of(model), *(ratings.profiles.take([n]) for n in (0, 1))
     policy = Policy(min_cohort=1, allow_exact=True, research={"query_key_bits": key.public.bits})
 
     def converse(wire):
         server, store = MemoryStore(), MemoryStore()
         with server.transaction() as records:
-            publish(records, MemoryVault(), model if name == "item-knn" else outline, None, 0)
+            publish(records, MemoryVault(), model if name == "item-knn" else public_part, None, 0)
         asker, peer = (
             Querying(
                 held,
                 WiredDesk(Relay(server, policy, device, 0), wire),
                 policy,
-                outline,
+                public_part,
                 1,
                 consent=True,
             )
@@ -226,7 +226,7 @@ def query(name, key):
                 asker.advance()
         with store.snapshot() as records:
             if result := RESULT.get(records):
-                outline.answered(result.totals).recommend({})
+                public_part.answered(result.totals).recommend({})
 
     return converse
 

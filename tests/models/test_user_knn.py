@@ -80,7 +80,7 @@ def test_the_model_shows_neither_ids_nor_their_order():
 
 @pytest.mark.parametrize("method", [UserKNN, Jukebox])
 def test_training_shows_only_counts_and_means_so_its_lists_are_fallbacks(method):
-    outline = Learner.fit(method(min_overlap=1), TEA)
-    assert outline.parameters.keys() == {"counts", "means"}
-    np.testing.assert_allclose(outline.averages.means, method().fit(TEA).averages.means)
-    assert outline.recommend(TEA.of("Aukje")).fallback
+    public_part = Learner.fit(method(min_overlap=1), TEA)
+    assert public_part.parameters.keys() == {"counts", "means"}
+    np.testing.assert_allclose(public_part.averages.means, method().fit(TEA).averages.means)
+    assert public_part.recommend(TEA.of("Aukje")).fallback

@@ -7,7 +7,7 @@ from hushrec import Catalogue, Event
 from hushrec.errors import InputError
 from hushrec.models.history import Person
 from hushrec.protocol.device import events
-from hushrec.protocol.device.events import Entry, EventLog, checked, logged, ratings_of
+from hushrec.protocol.device.events import EventLog, LogEntry, checked, logged, ratings_of
 from hushrec.protocol.store import MemoryStore
 
 
@@ -54,7 +54,7 @@ def test_one_more_event_writes_one_page_and_no_number_returns(monkeypatch):
     monkeypatch.setattr(
         store, "write", lambda name, new: written.extend(new.values()) or write(name, new)
     )
-    log.add(store, Entry(0, "more", 1), 0)
+    log.add(store, LogEntry(0, "more", 1), 0)
     assert sum(map(len, written)) < 2_000
     log.rewrite(store, [])
     log_of([Event("again")], store=store)
@@ -72,11 +72,11 @@ def test_old_plays_are_merged_and_the_latest_stay_single(monkeypatch):
 def test_an_import_replaces_values_keeps_tags_and_can_be_repeated():
     log, store = log_of([Event("a", tags=["x"]), Event("a"), Event("b", dismissed=True)])
     for _ in range(2):
-        log.set_values(store, [Entry(0, "a", 7), Entry(0, "b", 1)])
+        log.set_values(store, [LogEntry(0, "a", 7), LogEntry(0, "b", 1)])
         assert logged(store) == [
-            Entry(3, "b", 0, 100, (), True),
-            Entry(4, "a", 7, None, ("x",)),
-            Entry(5, "b", 1),
+            LogEntry(3, "b", 0, 100, (), True),
+            LogEntry(4, "a", 7, None, ("x",)),
+            LogEntry(5, "b", 1),
         ]
 
 

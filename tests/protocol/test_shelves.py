@@ -12,7 +12,7 @@ from hushrec.models.catalogue import shelf as shelving
 from hushrec.protocol.deployment import Address, Deployment, Policy, SumKeys
 from hushrec.protocol.device.downloads import Downloads
 from hushrec.protocol.device.sync import run
-from hushrec.protocol.recommender import items, promotion, stock, versions
+from hushrec.protocol.recommender import items, promotion, shelf_editions, versions
 from hushrec.protocol.recommender.publisher import Publisher
 from hushrec.protocol.recommender.trainings import Trainings
 from hushrec.protocol.shelves import ShelfChange
@@ -69,7 +69,7 @@ class Phone:
 
 def assert_current(phone, shop):
     whole, gone = items.catalogue(shop.store), items.withdrawn(shop.store)
-    expected = stock.shelf_of(versions.current_model(shop.store), whole, gone)
+    expected = shelf_editions.shelf_of(versions.current_model(shop.store), whole, gone)
     assert phone.model.catalogue.to_bytes() == expected.to_bytes()
 
 
@@ -86,7 +86,7 @@ DAY = st.tuples(
 def test_differences_lead_to_todays_shelf_whichever_days_are_missed(days, memory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(shelving, "MOST_ITEMS", 4)
-        patch.setattr(stock, "_KEPT_PAST_ROWS", memory)
+        patch.setattr(shelf_editions, "_KEPT_PAST_ROWS", memory)
         shop, daily, rare = Shop(), Phone(), Phone()
         for now, (item, title, tags, withdrawn, comes) in enumerate(days):
             added = Catalogue([item], {item: title}, tags={item: tags})
@@ -134,7 +134,7 @@ def test_a_shelf_that_changes_in_mid_sync_or_is_lost_is_fetched_again():
     def answer(request):
         if request.kind == "shelves" and later:
             shop.change([later.pop()])
-            shop.publisher.stock.digest()
+            shop.publisher.editions.digest()
         return shop.answer(request)
 
     run(Downloads(phone.store, DEPLOYMENT).latest(), answer)

@@ -114,7 +114,7 @@ def test_the_command_takes_a_cluster(dask, cli, tmp_path):
 @pytest.mark.parametrize(
     "name", ["masks", "paillier", "threshold-paillier", "elgamal", "threshold-elgamal"]
 )
-def test_openers_give_the_same_sums_from_a_cluster(dask, monkeypatch, name):
+def test_helper_and_key_holders_give_the_same_sums_from_a_cluster(dask, monkeypatch, name):
     monkeypatch.setattr("hushrec.protocol.sums.seals._SEALS_PER_JOB", (1, 100))
     monkeypatch.setattr(masks, "_MASK_BYTES_PER_JOB", (1, 10**6))
     monkeypatch.setattr("hushrec.crypto.elgamal.groups._MULTIPLES_PER_JOB", (1, 100))

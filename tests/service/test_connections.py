@@ -47,7 +47,10 @@ class Served:
 
         app.get("/large", dependencies=known)(lambda: Binary(BODY * 8))
         listener = socket.create_server(("127.0.0.1", 0), backlog=500)
-        self.port, server = listener.getsockname()[1], accepting.Server(app, listener, tls, None)
+        self.port, server = (
+            listener.getsockname()[1],
+            accepting.HttpServer(app, listener, tls, None),
+        )
         self.server, self.connections = server, server._connections
         (thread := threading.Thread(target=server.run)).start()
         stack.callback(thread.join)

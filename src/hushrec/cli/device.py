@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from hushrec.cli.options import AsJson, Columns, command_group, grouped
+from hushrec.cli.options import AsJson, ColumnOptions, command_group, grouped
 from hushrec.cli.output import note, print_json, print_table, say
 from hushrec.errors import InputError
 
@@ -90,7 +90,7 @@ def import_ratings(
         tuple[float, float] | None,
         Option(metavar="LOW HIGH", help="The file's scale, if the app has another."),
     ] = None,
-    columns: Columns,
+    columns: ColumnOptions,
 ) -> None:
     """Store the ratings in a file, matched by id or by title and year. Nothing is sent."""
     from hushrec.data.reading import read_export

@@ -101,7 +101,7 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @dataclass
-class Layout:
+class FileOptions:
     """What may be said of any file."""
 
     item_column: Column = None
@@ -120,13 +120,13 @@ class Layout:
 
 
 @dataclass
-class ItemColumns(Layout):
+class ItemColumns(FileOptions):
     title_column: Column = None
     tags_column: Column = None
 
 
 @dataclass
-class Columns(Layout):
+class ColumnOptions(FileOptions):
     user_column: Column = None
     value_column: Annotated[
         str | None, Option(metavar="NAME", help="Or none, if each row is one play.")
@@ -152,7 +152,7 @@ class Columns(Layout):
 
 
 @dataclass
-class Reading(Columns):
+class Reading(ColumnOptions):
     scale: ScaleOption = None
     kind: KindOption = None
     test_encoding: OtherEncoding = None

@@ -38,14 +38,14 @@ class Index:
         self._table = np.full(self._mask + 1, -1, np.int32)
         slots, places = keys & self._mask, np.arange(len(keys))
         self._table[slots] = places
-        crowded = places[self._table[slots] != places]
-        self._crowded = np.append(crowded[np.argsort(keys[crowded])], -1)
-        self._crowded_keys = keys[self._crowded[:-1]]
+        collided = places[self._table[slots] != places]
+        self._collided = np.append(collided[np.argsort(keys[collided])], -1)
+        self._collided_keys = keys[self._collided[:-1]]
 
     def find(self, wanted: Keys) -> NDArray[np.intp]:
         places: NDArray[np.intp] = self._table[wanted & self._mask].astype(np.intp)
         unsure = np.flatnonzero((self._keys[places] != wanted) & (places >= 0))
-        others = self._crowded[np.searchsorted(self._crowded_keys, wanted[unsure])]
+        others = self._collided[np.searchsorted(self._collided_keys, wanted[unsure])]
         places[unsure] = np.where(self._keys[others] == wanted[unsure], others, -1)
         return places
 

@@ -14,7 +14,7 @@ import msgspec
 
 from hushrec.data.catalogue import Catalogue, Id, as_id, as_ids
 from hushrec.data.files import FilePath, erase_file
-from hushrec.device.settings import SETTINGS, Settings
+from hushrec.device.settings import SETTINGS, DeviceSettings
 from hushrec.device.timer import RealTimer
 from hushrec.device.traffic import REPORTS, REQUESTS, RecordedLink, Traffic, outcomes
 from hushrec.errors import InputError
@@ -28,14 +28,14 @@ from hushrec.models.model import Candidates, Model, Recommendations
 from hushrec.models.reasons import reasons
 from hushrec.protocol.deployment import Deployment
 from hushrec.protocol.device.downloads import CATALOGUE, Downloads, Fetch
-from hushrec.protocol.device.events import Entry, EventLog, checked, logged, merged, ratings_of
+from hushrec.protocol.device.events import EventLog, LogEntry, checked, logged, merged, ratings_of
 from hushrec.protocol.device.moving import move_in, move_out
 from hushrec.protocol.device.person import (
     BOOKS,
     KEPT,
     SENT,
+    DeviceReporter,
     Kept,
-    Person,
     Sent,
     Timer,
     books,
@@ -101,7 +101,7 @@ class Device:
         self._personal = self._downloads.personal
         self._scale = deployment.policy.scale
         self._log = EventLog(self._scale)
-        self._read: tuple[list[Entry], Model[Any], history.Person] | None = None
+        self._read: tuple[list[LogEntry], Model[Any], history.Person] | None = None
 
     @classmethod
     def open(
@@ -129,7 +129,7 @@ class Device:
             with store.snapshot() as records:
                 outdated = EventLog.is_outdated(records)
             with store.transaction() if given or token or outdated else store.snapshot() as records:
-                settings = SETTINGS.get(records) or (given and Settings(given))
+                settings = SETTINGS.get(records) or (given and DeviceSettings(given))
                 if not settings:
                     raise missing
                 if outdated:
@@ -251,7 +251,7 @@ class Device:
     def recommend(self, n: int = 10, **wishes: Unpack[Wishes]) -> Recommendations:
         """The best items for this person, as far as the quota allows. Works offline."""
         with self._store.transaction() as records:
-            model = self._stocked_model(records)
+            model = self._model_with_items(records)
             entries = self._log.entries(records)
             if not (self._read and self._read[0] is entries and self._read[1] is model):
                 self._read = entries, model, model.read(self._history(records))
@@ -268,7 +268,7 @@ class Device:
     def similar_items(self, item: Id, n: int = 10, *, tags: Iterable[str] = ()) -> Recommendations:
         """The shelf's items that are most like this one. Give `tags` if the shelf may lack it."""
         with self._store.transaction() as records:
-            model, told = self._stocked_model(records), as_ids(tags)
+            model, told = self._model_with_items(records), as_ids(tags)
             if told and item not in model.catalogue and not model.learner.needs_catalogue:
                 model = model.over(model.catalogue.extended(Catalogue([item], tags={item: told})))
             alike = model.similar_items(item, n)
@@ -282,7 +282,7 @@ class Device:
         """
         names = as_ids(items)
         with self._store.transaction() as records:
-            model = self._stocked_model(records)
+            model = self._model_with_items(records)
             ratings = ratings_of(self._log.entries(records), self._scale)
             allowed = self._personal.release(records, names)
         return reasons(model, ratings, compress(names, allowed))
@@ -336,7 +336,7 @@ class Device:
         """
         self._read = None  # It would keep a second copy of the model in memory.
         with self._visit(attempts) as (link, settings):
-            person = Person(
+            person = DeviceReporter(
                 self._store, self.deployment.policy, self._timer, consents=settings.consent
             )
             done = run(sync(self._downloads, person, self._clock, report), partial(_answer, link))
@@ -377,7 +377,7 @@ class Device:
             return self._neighbours(link, settings.consent).ask(peers, wait)
 
     @contextmanager
-    def _visit(self, attempts: int) -> Iterator[tuple[Link, Settings]]:
+    def _visit(self, attempts: int) -> Iterator[tuple[Link, DeviceSettings]]:
         with self._store.snapshot() as records:
             settings = SETTINGS.need(records)
         renew = self._renew_token if self._fetch_token else None
@@ -415,7 +415,7 @@ class Device:
         items, scores = ([*compress(column, allowed)] for column in listed)
         return Recommendations(items, scores, listed.fallback)
 
-    def _stocked_model(self, records: Records) -> Model[Any]:
+    def _model_with_items(self, records: Records) -> Model[Any]:
         if not len((model := self._model(records)).catalogue):
             raise Refusal(
                 Cause.NOT_FOUND,

@@ -9,16 +9,16 @@ from hushrec.protocol.store import shelf
 from hushrec.protocol.upgrades import deployment_from_v1
 
 
-class Settings(msgspec.Struct):
+class DeviceSettings(msgspec.Struct):
     deployment: Deployment
     token: str = ""
     consent: bool = False
     share: bytes | None = None
 
 
-def _from_v1(fields: dict[str, Any]) -> Settings:
+def _from_v1(fields: dict[str, Any]) -> DeviceSettings:
     current = fields | {"deployment": deployment_from_v1(fields["deployment"])}
-    return msgspec.convert(current, Settings)
+    return msgspec.convert(current, DeviceSettings)
 
 
-SETTINGS = shelf("settings", Settings, {1: (dict[str, Any], _from_v1)})
+SETTINGS = shelf("settings", DeviceSettings, {1: (dict[str, Any], _from_v1)})

@@ -36,7 +36,7 @@ from hushrec.protocol.sums.masks import MaskedSum
 _OTHERS = 10
 
 
-class Exposure(msgspec.Struct, frozen=True):
+class AttackResult(msgspec.Struct, frozen=True):
     """`auc` is the chance that a row of the person's items or tags looks likelier than another.
 
     0.5 is guessing, and 1 is their whole list. It is the mean over `devices`, in the worst round.
@@ -54,8 +54,8 @@ class Audit(msgspec.Struct, frozen=True):
 
     model: str
     epsilon: float | None
-    short: Exposure
-    long: Exposure
+    short: AttackResult
+    long: AttackResult
     push: Push | None
     """None without noise, where no proof bounds a report, or if every item is widely listed."""
 
@@ -149,6 +149,6 @@ def _auc(scores: Floats, rated: Positions) -> float:
     return float(above / (len(scores) - len(rated)))
 
 
-def _exposure(aucs: Floats, counts: Positions) -> Exposure:
+def _exposure(aucs: Floats, counts: Positions) -> AttackResult:
     worst = int(aucs.max(1).argmax()) + 1
-    return Exposure(len(counts), int(counts.min()), int(counts.max()), float(aucs.max()), worst)
+    return AttackResult(len(counts), int(counts.min()), int(counts.max()), float(aucs.max()), worst)

@@ -22,7 +22,7 @@ from hushrec.errors import InputError
 from hushrec.evaluation.pushing import fewest
 from hushrec.evaluation.replay.devices import Spoken, Visitors
 from hushrec.evaluation.replay.run import deployed
-from hushrec.evaluation.replay.stream import Stream
+from hushrec.evaluation.replay.stream import EventStream
 from hushrec.evaluation.simulation.conditions import Conditions
 from hushrec.evaluation.simulation.run import simulate
 from hushrec.evaluation.tallying import PRESENCE, Contest, Run
@@ -106,7 +106,7 @@ class _Overheard(Visitors):
     They also undo what the devices' products have in common, which would flatter the attack.
     """
 
-    def __init__(self, stream: Stream, budget: Budget) -> None:
+    def __init__(self, stream: EventStream, budget: Budget) -> None:
         super().__init__(stream, budget)
         devices, self._rng = len(stream.events.users), np.random.default_rng()
         self.signal, self.noise = np.zeros(devices), np.zeros((devices, _YEARS))
@@ -145,7 +145,7 @@ def _membership(
 ) -> tuple[Membership, float]:
     """And the pulse's share of the budget in the end."""
     rng = np.random.default_rng(given.seed)
-    stream = Stream(_spread(ratings, days, rng))
+    stream = EventStream(_spread(ratings, days, rng))
     deployment, _ = deployed(stream, learner, given, None, PRESENCE, watcher)
     budget, devices = deployment.servers.deployment.policy.budget, len(stream.events.users)
     deployment.visitors = heard = _Overheard(stream, budget)

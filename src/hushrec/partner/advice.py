@@ -75,7 +75,7 @@ class Advisor(ABC):
 
 
 @dataclass(frozen=True)
-class Neighbourhood:
+class NeighbourChoice:
     """How B asks under one of the slides' schemes."""
 
     scheme: Scheme
@@ -87,7 +87,7 @@ class Neighbourhood:
 class NeighbourAdvisor(Advisor):
     """The slides' predictor. Without `asking`, or for a customer not shared, it uses B alone."""
 
-    def __init__(self, company: Company, shared: Positions, asking: Neighbourhood | None) -> None:
+    def __init__(self, company: Company, shared: Positions, asking: NeighbourChoice | None) -> None:
         super().__init__(company, shared)
         self.asking = asking
 
@@ -140,7 +140,7 @@ class NeighbourAdvisor(Advisor):
         return self.company.scale.clamp(np.where(unknown, self._averages[items], values)), sources
 
     def _together(
-        self, asking: Neighbourhood, place: int, at_b: Distances, items: Positions
+        self, asking: NeighbourChoice, place: int, at_b: Distances, items: Positions
     ) -> tuple[Floats, NDArray[np.bool_]]:
         """The predictions, and which of them A had a part in."""
         weights, shared = at_b.similarities, self.shared

@@ -12,7 +12,7 @@ from hushrec.data.profiles import Positions, Profiles
 from hushrec.data.ratings import Ratings
 from hushrec.data.scale import Scale
 from hushrec.errors import InputError
-from hushrec.partner.messages import Terms
+from hushrec.partner.messages import AgreedTerms
 
 
 class Company:
@@ -43,10 +43,10 @@ class Company:
             )
         return self.ratings.scale
 
-    def terms(self, *, with_scale: bool = False) -> Terms:
+    def terms(self, *, with_scale: bool = False) -> AgreedTerms:
         """The scale may have been read from the values, so it is told only where it is needed."""
         scale = (float(self.scale.low), float(self.scale.high)) if with_scale else None
-        return Terms(scale=scale, fold_case=self.fold_case)
+        return AgreedTerms(scale=scale, fold_case=self.fold_case)
 
     @cached_property
     def by_item(self) -> Profiles:

@@ -1,6 +1,6 @@
 """What each side is told: what the other will learn, how long it takes, and what it brought."""
 
-from hushrec.partner.records import Policy
+from hushrec.partner.records import HostPolicy
 from hushrec.partner.schemes import SCHEMES, TASTES, Scheme
 from hushrec.partner.tastes.worth import Worth
 
@@ -17,7 +17,7 @@ def about(seconds: float) -> str:
     return "a second or two"
 
 
-def to_serve(policy: Policy, own: str, partner: str, customers: int) -> str:
+def to_serve(policy: HostPolicy, own: str, partner: str, customers: int) -> str:
     names = (
         f"who they are, if at least {policy.min_shared:,} are shared. You learn the same. "
         "To see the count before you decide, serve with --no-names"

@@ -17,7 +17,7 @@ from hushrec.partner.advice import (
     Advisor,
     Listing,
     NeighbourAdvisor,
-    Neighbourhood,
+    NeighbourChoice,
     Sources,
 )
 from hushrec.partner.company import Company, digest_of
@@ -184,7 +184,7 @@ class Guest:
         asker.counts = self.counts
         people = min(neighbours, len(shared.rows)) if scheme.nearest else len(shared.rows)
         self._require_scheme(scheme, asker.ciphertexts(people, items))
-        asking = Neighbourhood(scheme, asker, offer.items, neighbours)
+        asking = NeighbourChoice(scheme, asker, offer.items, neighbours)
         return NeighbourAdvisor(company, shared.rows, asking), offer.predictions.get(name, 0)
 
     def _hello(self, scheme: str | None) -> m.Offer:

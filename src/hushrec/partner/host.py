@@ -9,7 +9,7 @@ from hushrec.errors import HushrecError, InputError
 from hushrec.partner import messages as m
 from hushrec.partner.company import Company
 from hushrec.partner.matching import RUNS, MatcherA
-from hushrec.partner.records import POLICY, Policy, log, used
+from hushrec.partner.records import POLICY, HostPolicy, log, used
 from hushrec.partner.schemes import TASTES
 from hushrec.partner.similarity.answering import Answerer, Shared
 from hushrec.partner.tastes.releasing import Releaser
@@ -21,7 +21,7 @@ class Host:
     """Making one stores `policy` as what A has agreed to. `seed` fixes no noise."""
 
     def __init__(
-        self, company: Company, store: Store, policy: Policy, *, seed: int | None = None
+        self, company: Company, store: Store, policy: HostPolicy, *, seed: int | None = None
     ) -> None:
         if len(company.customers) > m.MAX_CUSTOMERS:
             raise InputError(f"a partner has at most {m.MAX_CUSTOMERS:,} customers; use fewer")
@@ -34,7 +34,7 @@ class Host:
             if POLICY.get(records) != policy:
                 POLICY.put(records, policy)
                 log(records, "A", "agreed", msgspec.json.encode(policy).decode())
-        steps: list[tuple[m.Step[Any, Any], Callable[[Any], Any]]] = [
+        steps: list[tuple[m.PartnerCall[Any, Any], Callable[[Any], Any]]] = [
             (m.HELLO, self._hello),
             (m.BEGIN, matcher.begin),
             (m.SWAP, matcher.swap),

@@ -34,14 +34,14 @@ Positive = Annotated[float, msgspec.Meta(ge=1e-12, le=1e12)]
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**31)]
 
 
-class Terms(msgspec.Struct, frozen=True, kw_only=True):
+class AgreedTerms(msgspec.Struct, frozen=True, kw_only=True):
     """What both sides must have alike. Only the slides' schemes need a `scale`."""
 
     version: int = VERSION
     scale: tuple[float, float] | None
     fold_case: bool
 
-    def require_same(self, at_b: "Terms") -> None:
+    def require_same(self, at_b: "AgreedTerms") -> None:
         """Called on A's terms. Both sides see the message."""
         if self.version != at_b.version:
             problem = f"protocol version: {self.version} at A, {at_b.version} at B; upgrade hushrec"
@@ -92,7 +92,7 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Hello(msgspec.Struct, frozen=True):
-    terms: Terms
+    terms: AgreedTerms
     scheme: str | None
 
 
@@ -111,7 +111,7 @@ class Offer(msgspec.Struct, frozen=True, kw_only=True):
 
 class Begin(msgspec.Struct, frozen=True):
     run: Name
-    terms: Terms
+    terms: AgreedTerms
     customers: Count
 
 
@@ -197,7 +197,7 @@ class Question(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Step(Generic[Request, Reply]):
+class PartnerCall(Generic[Request, Reply]):
     name: str
     request: Format[Request]
     reply: Format[Reply]
@@ -206,8 +206,10 @@ class Step(Generic[Request, Reply]):
         return self.reply.decode(send(self.name, self.request.encode(request)))
 
 
-def _step(name: str, request: type[Request], reply: type[Reply]) -> Step[Request, Reply]:
-    return Step(name, Format(f"partner-{name}", request), Format(f"partner-{name}-reply", reply))
+def _step(name: str, request: type[Request], reply: type[Reply]) -> PartnerCall[Request, Reply]:
+    return PartnerCall(
+        name, Format(f"partner-{name}", request), Format(f"partner-{name}-reply", reply)
+    )
 
 
 HELLO = _step("hello", Hello, Offer)

@@ -15,7 +15,7 @@ from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records, shelf
 
 
-class Policy(Limits, frozen=True, kw_only=True):
+class HostPolicy(Limits, frozen=True, kw_only=True):
     """What A allows. `predictions` limits each of the slides' schemes, in predicted ratings.
 
     A summary is released at `epsilon`. Raising `edition` gives a fresh one to each customer
@@ -55,7 +55,7 @@ class Policy(Limits, frozen=True, kw_only=True):
             )
 
 
-class Entry(msgspec.Struct, frozen=True):
+class LogLine(msgspec.Struct, frozen=True):
     """A line of the log. It may name a customer, but holds no rating."""
 
     time: float
@@ -64,11 +64,11 @@ class Entry(msgspec.Struct, frozen=True):
     detail: str
 
 
-POLICY = shelf("partner-policy", Policy)
+POLICY = shelf("partner-policy", HostPolicy)
 LIMITS = shelf("partner-limits", Limits)
 OTHER_CUSTOMERS = shelf("partner-other-customers", list[str])
 _COUNTS = shelf("partner-counts", int)
-_LOG = shelf("partner-log", Entry)
+_LOG = shelf("partner-log", LogLine)
 
 
 def used(records: Records, what: str) -> int:
@@ -81,8 +81,8 @@ def use(records: Records, what: str, count: int = 1) -> None:
 
 def log(records: Records, side: Side, event: str, detail: str) -> None:
     key = f"{time.time_ns():020}-{secrets.token_hex(4)}"
-    _LOG.put(records, Entry(time.time(), side, event, detail), key)
+    _LOG.put(records, LogLine(time.time(), side, event, detail), key)
 
 
-def entries(records: Records) -> list[Entry]:
+def entries(records: Records) -> list[LogLine]:
     return [entry for _, entry in sorted(_LOG.all(records).items())]

@@ -22,7 +22,7 @@ _OTHER_FILES = 200
 _PAUSE_SECONDS = 0.02
 
 
-class Server(uvicorn.Server):
+class HttpServer(uvicorn.Server):
     def __init__(
         self, app: ASGIApp, listener: socket.socket, tls: ssl.SSLContext | None, proxy: str | None
     ) -> None:

@@ -14,7 +14,16 @@ from threading import RLock
 from typing import Any
 from urllib.parse import urlsplit
 
-from hushrec.cores import THREADS, Arguments, Kept, Work, Workers, WorkersError, ahead, run_alone
+from hushrec.cores import (
+    THREADS,
+    Arguments,
+    KeptArgument,
+    Work,
+    Workers,
+    WorkersError,
+    ahead,
+    run_alone,
+)
 from hushrec.errors import InputError
 from hushrec.io.link import is_loopback
 
@@ -44,7 +53,7 @@ class Cluster(Workers):
         self._client: Any = None
         self._lock = RLock()
         self._turns = count()
-        self._kept: dict[Kept, Started] = {}
+        self._kept: dict[KeptArgument, Started] = {}
         self._checked: set[str] = set()
         try:
             self._places()

@@ -122,9 +122,9 @@ class Connections:
         Of the more numerous, the address or caller with most connections loses its slowest first.
         """
         strangers = {each for each in self._all if not each.caller}
-        crowd = max(strangers, self._all - strangers, key=len)
+        larger = max(strangers, self._all - strangers, key=len)
         counts, ranked = Counter[str](), []
-        for each in sorted(crowd, key=lambda each: -each.paced):
+        for each in sorted(larger, key=lambda each: -each.paced):
             counts[owner := each.caller or each.address] += 1
             ranked.append((counts[owner], -each.paced, each))
         ranked.sort(key=lambda entry: entry[:2], reverse=True)

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 
 from hushrec.errors import InputError
 from hushrec.io.link import is_loopback
-from hushrec.service.accepting import Server
+from hushrec.service.accepting import HttpServer
 
 _DEFAULT_PORT = 8470
 _QUEUE = 4_096
@@ -48,7 +48,7 @@ class Listening:
         except OSError as error:
             raise InputError(f"cannot listen on {self.host}:{port} ({error.strerror})") from None
         logging.getLogger("hushrec").info("listening on %s port %d", self.host, port)
-        Server(app, listener, tls, self.proxy).run()
+        HttpServer(app, listener, tls, self.proxy).run()
 
     def _tls(self) -> ssl.SSLContext | None:
         if not self.tls_cert:

@@ -268,7 +268,7 @@ def test_weighted_sums_of_packed_vectors_match_the_plain_twin():
     assert SMALL.decrypt(result).tolist() == (weights @ rows).tolist()
 
 
-def test_a_blinded_total_gains_the_noise_and_shows_the_opener_nothing():
+def test_a_blinded_total_gains_the_noise_and_shows_the_helper_nothing():
     *rows, noise = np.random.default_rng(0).integers(-100, 101, (6, 400))
     total = Total(PUBLIC, 400, 600)
     for row in rows:

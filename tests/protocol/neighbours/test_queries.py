@@ -57,13 +57,13 @@ class World:
 
     def __init__(self, learner, ratings=SMALL, policy=POLICY):
         self.twin, self.ratings, self.policy = learner.fit(ratings), ratings, policy
-        self.outline, self.now, self.grant = PublicPart.of(self.twin), 0, None
+        self.public_part, self.now, self.grant = PublicPart.of(self.twin), 0, None
         self.server, self.stores = MemoryStore(), {user: MemoryStore() for user in ratings.users}
         self.publish()
 
     def publish(self):
         with self.server.transaction() as records:
-            kept = self.twin if isinstance(self.twin.learner, ItemKNN) else self.outline
+            kept = self.twin if isinstance(self.twin.learner, ItemKNN) else self.public_part
             promotion.publish(records, MemoryVault(), kept, None, 0)
 
     def profile(self, user):
@@ -74,7 +74,7 @@ class World:
 
     def querying(self, user, policy=None, consent=True):
         store, desk = self.stores[user], self.desk(user)
-        return Querying(store, desk, policy or self.policy, self.outline, 1, consent=consent)
+        return Querying(store, desk, policy or self.policy, self.public_part, 1, consent=consent)
 
     def ask(self, user, peers=None, wait=0):
         peers = peers or len(self.ratings.users) - 1
@@ -99,7 +99,7 @@ class World:
             for _ in range(2):
                 self.answer(self.ratings.users)
                 self.querying(user).advance()
-        return self.outline.answered(self.result(user))
+        return self.public_part.answered(self.result(user))
 
     def check(self, user):
         private, own, items = self.queried(user), self.ratings.of(user), self.ratings.catalogue
@@ -162,7 +162,7 @@ def test_majority_weights_of_very_different_sizes_all_count():
 def test_published_similarities(similarity, published, weight):
     expected = example("all_user_similarities")[1].get(published) or example("table_2_2")[1]
     world = World(UserKNN(similarity=similarity), TEA)
-    protocol, peers = UserBased(world.outline, 2048), ["Wim", "Jan", "Arnout"]
+    protocol, peers = UserBased(world.public_part, 2048), ["Wim", "Jan", "Arnout"]
     asker = protocol.read_profile(protocol.encrypt(key(), world.profile("Aukje")), key().public)
     found = protocol.weights(key(), [protocol.compare(asker, world.profile(p)) for p in peers])
     assert found == pytest.approx([weight(expected[f"{p}-Aukje"]) for p in peers], abs=1e-9)
@@ -194,7 +194,7 @@ def test_published_jukebox_points():
 
 def test_lengths_do_not_depend_on_ratings_and_no_reply_repeats():
     world = World(UserKNN())
-    peers, items = UserBased(world.outline, 2048), ItemBased(World(ItemKNN()).outline, 2048)
+    peers, items = UserBased(world.public_part, 2048), ItemBased(World(ItemKNN()).public_part, 2048)
     asker = peers.read_profile(peers.encrypt(key(), world.profile("u0")), key().public)
     ballot = queries.Ballot(2, peers.weigh(key(), np.array([0.0, 1.0]))[0][0])
     for send in (
@@ -210,9 +210,9 @@ def test_lengths_do_not_depend_on_ratings_and_no_reply_repeats():
 
 def test_peers_are_shuffled_afresh():
     world, orders = World(UserKNN()), set()
-    protocol, peers = UserBased(world.outline, 2048), SMALL.users.ids[1:]
+    protocol, peers = UserBased(world.public_part, 2048), SMALL.users.ids[1:]
     profile = protocol.encrypt(key(), world.profile("u0"))
-    opening = queries.Opening(queries.Query(1, key().public.to_bytes(), profile), 5, 0.0)
+    opening = queries.QueryOpening(queries.Query(1, key().public.to_bytes(), profile), 5, 0.0)
     asker = protocol.read_profile(profile, key().public)
     replies = {protocol.compare(asker, world.profile(peer)): peer for peer in peers}
     for _ in range(8):
@@ -251,7 +251,7 @@ def test_a_vote_counts_once_and_never_after_the_total_was_shown():
     assert world.answer(["u1", "u2", "u3", "u4"]) == [1, 1, 1, 0]
     world.querying("u0").advance()
     (offer,) = world.offers("u3")
-    votes = UserBased(world.outline, 2048).vote(key().public, offer.ballot, world.profile("u3"))
+    votes = UserBased(world.public_part, 2048).vote(key().public, offer.ballot, world.profile("u3"))
     for _ in range(2):
         world.desk("u3").vote(offer.id, votes)
     assert queries.PROGRESS.decode(world.desk("u0").progress(offer.id)).answered == 1
@@ -301,7 +301,7 @@ def test_forgetting_erases_an_unsent_answer_and_makes_no_other(outage):
 
 def test_no_more_peers_are_asked_than_one_message_can_weigh():
     world = World(UserKNN(predictor="majority"), replace(SMALL, scale=Scale(1, 5, 0.04)))
-    protocol = UserBased(world.outline, 2048)
+    protocol = UserBased(world.public_part, 2048)
     [one], _ = protocol.weigh(key(), np.ones(1))
     assert len(queries.WEIGHTS.encode([one] * protocol.most_peers)) <= queries.MAX_QUERY_BYTES
     with pytest.raises(InputError, match="number of peers"):
@@ -353,9 +353,9 @@ def test_a_query_expires_and_is_erased(cause):
 
 def test_a_peer_answers_no_query_with_another_key_size_or_length():
     world = World(UserKNN())
-    protocol = UserBased(world.outline, 2048)
+    protocol = UserBased(world.public_part, 2048)
     with pytest.raises(FormatError, match="2048 bits, not the deployment's 3072"):
-        UserBased(world.outline, 3072).read_key(key().public.to_bytes())
+        UserBased(world.public_part, 3072).read_key(key().public.to_bytes())
     with pytest.raises(FormatError, match="expected 30 encrypted values"):
         protocol.read_profile(key().encrypt_each([1], 1).to_bytes(), key().public)
     with pytest.raises(InputError, match="packed"):
@@ -366,7 +366,7 @@ def test_a_peer_answers_no_query_with_another_key_size_or_length():
 
 def test_a_peer_that_sends_garbage_gets_no_weight():
     world = World(UserKNN())
-    protocol = UserBased(world.outline, 2048)
+    protocol = UserBased(world.public_part, 2048)
     asker = protocol.read_profile(protocol.encrypt(key(), world.profile("u0")), key().public)
     good = protocol.compare(asker, world.profile("u1"))
     damaged = good[:-9] + os.urandom(8) + good[-1:]
@@ -374,9 +374,9 @@ def test_a_peer_that_sends_garbage_gets_no_weight():
 
 
 def test_a_catalogue_too_large_for_a_query_is_refused():
-    outline = PublicPart.of(UserKNN().fit(ratings_from({"x": {0: 1}}, items=range(50_000))))
+    public_part = PublicPart.of(UserKNN().fit(ratings_from({"x": {0: 1}}, items=range(50_000))))
     with pytest.raises(QueryTooLargeError, match="50,000 items"):
-        UserBased(outline, 2048)
+        UserBased(public_part, 2048)
 
 
 def test_the_quota_limits_the_items_scored_in_a_period():

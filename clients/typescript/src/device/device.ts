@@ -222,7 +222,7 @@ export class Device {
   /** The best items for this person, as far as the quota allows. Works offline. */
   recommend(wishes: lists.Wishes = {}): Promise<lists.Recommendations> {
     return this.#list((model, log) =>
-      lists.recommend(stocked(model), this.#person(log, model.catalogue), wishes),
+      lists.recommend(withItems(model), this.#person(log, model.catalogue), wishes),
     );
   }
 
@@ -246,16 +246,16 @@ export class Device {
         added: null,
         withdrawn: false,
       };
-      const lacking = own.tags.length && stocked(model).catalogue.position(own.id) < 0;
+      const lacking = own.tags.length && withItems(model).catalogue.position(own.id) < 0;
       const whole = lacking ? model.over(new Catalogue([...model.catalogue.items, own])) : model;
-      return lists.similarItems(stocked(whole), own.id, n, !trained);
+      return lists.similarItems(withItems(whole), own.id, n, !trained);
     });
   }
 
   /** For each item, a liked one without whose rating the model would score it lower, if any. */
   explain(items: Ids): Promise<Record<string, string>> {
     return this.#store.transaction(async (records) => {
-      const [model, ids] = [stocked(await this.#personal.model(records)), asIds(items)];
+      const [model, ids] = [withItems(await this.#personal.model(records)), asIds(items)];
       const allowed = await personal.release(records, ids);
       const undated = rated(await records.get(LOG), this.#scale).map((each) => ({
         ...each,
@@ -405,7 +405,7 @@ async function now(records: Records): Promise<Moment> {
   };
 }
 
-function stocked(model: Model): Model {
+function withItems(model: Model): Model {
   if (model.catalogue.items.length) return model;
   throw new Refusal(
     "not-found",

@@ -92,7 +92,7 @@ def serve(
     from hushrec.partner import consent
     from hushrec.partner.guest import not_agreed
     from hushrec.partner.host import Host, mostly_gone
-    from hushrec.partner.records import POLICY, Policy
+    from hushrec.partner.records import POLICY, HostPolicy
     from hushrec.service.partner.folder import PartnerFolder
     from hushrec.service.partner.server import serve_partner
 
@@ -101,7 +101,7 @@ def serve(
     with closing(home.open_store()) as store:
         with store.snapshot() as records:
             agreed = POLICY.get(records)
-        policy = (agreed or Policy()).changed(allowing.given(), limits)
+        policy = (agreed or HostPolicy()).changed(allowing.given(), limits)
         company = read_company(home, reading, file)
         terms = consent.to_serve(policy, home.own.name, partner.name, len(company.customers))
         if gone := policy.tastes and mostly_gone(company, store):

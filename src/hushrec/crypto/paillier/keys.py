@@ -125,7 +125,7 @@ class Subgroup(NamedTuple):
     q_order: mpz
 
 
-class _Half:
+class _PrimeModulus:
     """Decryption modulo one prime p of n = p·q, where c^e = 1 + m·e·q·p modulo p²."""
 
     def __init__(self, p: mpz, q: mpz, order: mpz) -> None:
@@ -161,7 +161,7 @@ class PrivateKey(_Encryptor):
             for prime, order in ((p, p_order), (q, q_order))
         ):
             raise InputError("these are not the primes of a Paillier key; generate a new one")
-        self._halves = _Half(p, q, p_order), _Half(q, p, q_order)
+        self._moduli = _PrimeModulus(p, q, p_order), _PrimeModulus(q, p, q_order)
         self._q_inverse, self._square_inverse = gmpy2.invert(q, p), gmpy2.invert(q * q, p * p)
         self._fixed_base = FixedBaseZeros(p * q, [p, q], generator)
 
@@ -192,11 +192,11 @@ class PrivateKey(_Encryptor):
 
     def decrypt_raw(self, ciphertexts: Sequence[mpz], workers: Workers = THREADS) -> list[mpz]:
         """Residues modulo n, by the Chinese remainder theorem."""
-        pairs = zip(*(half.decrypt(ciphertexts, workers) for half in self._halves), strict=True)
+        pairs = zip(*(each.decrypt(ciphertexts, workers) for each in self._moduli), strict=True)
         return [at_q + (at_p - at_q) * self._q_inverse % self.p * self.q for at_p, at_q in pairs]
 
     def _from_residues(self, residues: list[mpz]) -> mpz:
-        (at_p, at_q), (p, q) = residues, self._halves
+        (at_p, at_q), (p, q) = residues, self._moduli
         return at_q + (at_p - at_q) * self._square_inverse % p.square * q.square
 
 

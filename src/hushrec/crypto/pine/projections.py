@@ -86,12 +86,12 @@ def project_share(parts: bytes, share: Words) -> Elements:
     values *= _DIVISORS
 
     totals = np.zeros((blocks, _PLACES, tiles, 2, _ROWS, 1), np.float32)
-    halves = values.reshape(_PLACES, 2, blocks, tiles, tile, 1).transpose(2, 0, 3, 1, 4, 5)
+    pieces = values.reshape(_PLACES, 2, blocks, tiles, tile, 1).transpose(2, 0, 3, 1, 4, 5)
     for block in _sums_of_bits(parts, len(share), drawn, sums, masked):
         for place, mask in enumerate(_MASKS):
             np.bitwise_and(sums, mask, masked)
             floats[...] = masked
-            np.matmul(floats[:, None], halves[block, place], totals[block, place])
+            np.matmul(floats[:, None], pieces[block, place], totals[block, place])
     low, high = _less_ones(totals.reshape(-1, 2, _ROWS).sum(0, np.float64).astype(np.int64))
     return reduce(low + (high << 16))
 

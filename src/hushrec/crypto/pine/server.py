@@ -89,10 +89,10 @@ def decide(pine: Pine, public: bytes, leader: bytes, helper: bytes) -> bool:
     parts = zip(draws.split_seeds(leader[-_TAIL:]), draws.split_seeds(helper[-_TAIL:]), strict=True)
     if public != b"".join(map(b"".join, parts)):
         return False
-    halves = _words(leader), _words(helper)
-    if max(half.max() for half in halves) >= MODULUS:
+    shares = _words(leader), _words(helper)
+    if max(share.max() for share in shares) >= MODULUS:
         return False
-    verifier = add(*halves).astype(np.uint64)
+    verifier = add(*shares).astype(np.uint64)
     norm = verifier[None, : pine.norm_chunk + 2]
     main = verifier[pine.norm_chunk + 2 :].reshape(MAIN_PROOFS, -1)
     return _holds(norm, norm[:, 1:-1], norm[:, 1:-1]) and _holds(

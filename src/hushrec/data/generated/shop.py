@@ -48,7 +48,7 @@ def shop_events(
     if max(shares) > 1:
         raise InputError("new_items, trends and turnover are shares, from 0 to 1")
     rng = np.random.default_rng(seed)
-    stock = _Stock(items, int(new_items * (items - 1)), years * _YEAR, rng)
+    products = _Products(items, int(new_items * (items - 1)), years * _YEAR, rng)
 
     activity = rng.lognormal(0, 0.8, users)
     counts = 1 + rng.poisson((events * years - 1) * activity / activity.mean())
@@ -63,20 +63,20 @@ def shop_events(
     interest = np.where(interest < 2, interest, 2 + seasons)
     keys = people * (interest.max() + 1) + interest
     _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-    liked = stock.draw(stock.groups[-1], np.zeros_like(first), days[first], rng)[which]
+    liked = products.draw(products.groups[-1], np.zeros_like(first), days[first], rng)[which]
 
     bought = liked.copy()
     motives = rng.choice(len(_MOTIVES), len(days), p=_MOTIVES)
-    for motive, groups in enumerate(stock.groups):
+    for motive, groups in enumerate(products.groups):
         own = motives == motive
-        bought[own] = stock.draw(groups, groups[liked[own]], days[own], rng)
+        bought[own] = products.draw(groups, groups[liked[own]], days[own], rng)
     following = rng.random(len(days)) < trends
-    bought[following] = stock.in_fashion(days[following], rng)
+    bought[following] = products.in_fashion(days[following], rng)
 
     order = np.argsort(days)
     return Events(
         Ids(f"customer-{at + 1}" for at in range(people.max() + 1)),
-        stock.catalogue(),
+        products.catalogue(),
         people[order].astype(np.int32),
         bought[order].astype(np.int32),
         np.ones(len(days)),
@@ -86,7 +86,7 @@ def shop_events(
     )
 
 
-class _Stock:
+class _Products:
     """Items in the order of the day they were added. The first ones are there from day 0."""
 
     def __init__(self, items: int, new: int, days: float, rng: Generator) -> None:
@@ -117,8 +117,8 @@ class _Stock:
 
     def in_fashion(self, days: Numbers, rng: Generator) -> Labels:
         """Each day a few items, most of them recent, start a trend that fades within days."""
-        stocked = np.searchsorted(self.added, np.arange(self.days), side="right")[:, None]
-        hits = (stocked * (1 - rng.uniform(0.1, 1, (self.days, _TRENDS_A_DAY)) ** 4)).astype(int)
+        on_sale = np.searchsorted(self.added, np.arange(self.days), side="right")[:, None]
+        hits = (on_sale * (1 - rng.uniform(0.1, 1, (self.days, _TRENDS_A_DAY)) ** 4)).astype(int)
         began = np.maximum(days - rng.exponential(_TREND_DAYS, len(days)), 0).astype(np.int64)
         chosen: Labels = hits[began, _skewed(_TRENDS_A_DAY, len(days), rng)]
         return chosen

@@ -185,8 +185,8 @@ def _keys(titles: pl.Series) -> pl.DataFrame:
     rows = titles.to_frame("title").with_row_index("at")
     rows = rows.with_columns(title.str.replace(_YEAR, ""), year=title.str.extract(_YEAR))
     asides = rows.filter(title.str.contains(_ASIDE))
-    halves = (title.str.replace(_ASIDE, ""), title.str.extract(_ASIDE))
-    parts = [rows, *map(asides.with_columns, halves)]
+    pieces = (title.str.replace(_ASIDE, ""), title.str.extract(_ASIDE))
+    parts = [rows, *map(asides.with_columns, pieces)]
     key = (
         title.str.normalize("NFKD")
         .str.to_lowercase()

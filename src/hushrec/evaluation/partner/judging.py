@@ -9,7 +9,7 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions
 from hushrec.evaluation.metrics import errors_of, ndcg
 from hushrec.evaluation.partner.pair import pooled
-from hushrec.evaluation.partner.result import Accuracy, Comparison, Customers, Method
+from hushrec.evaluation.partner.result import Accuracy, AgainstAlone, Customers, Method
 from hushrec.margins import Gain
 from hushrec.models.lists import top
 from hushrec.partner.advice import Advisor, NeighbourAdvisor
@@ -113,7 +113,7 @@ def with_rivals(
     return {each.method: each for each in (scheme, *rivals)}
 
 
-def compared(judged: list[dict[Method, Scored]]) -> list[Comparison]:
+def compared(judged: list[dict[Method, Scored]]) -> list[AgainstAlone]:
     pairs = [(each["scheme"], each.get("factors", each["alone"])) for each in judged]
     count = sum((ours.quality is not None) + (ours.misses is not None) for ours, _ in pairs)
     found = []
@@ -122,11 +122,11 @@ def compared(judged: list[dict[Method, Scored]]) -> list[Comparison]:
         if ours.quality is not None and alone.quality is not None:
             gain = Gain.in_mean(ours.quality, alone.quality, count)
             found.append(
-                Comparison(rows.customers, "ndcg10", before.ndcg10 or 0, after.ndcg10 or 0, gain)
+                AgainstAlone(rows.customers, "ndcg10", before.ndcg10 or 0, after.ndcg10 or 0, gain)
             )
         if ours.misses is not None and alone.misses is not None:
             gain = Gain.in_rmse(ours.misses, alone.misses, rows.people, count)
             found.append(
-                Comparison(rows.customers, "rmse", before.rmse or 0, after.rmse or 0, gain)
+                AgainstAlone(rows.customers, "rmse", before.rmse or 0, after.rmse or 0, gain)
             )
     return found

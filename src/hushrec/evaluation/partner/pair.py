@@ -11,13 +11,13 @@ from hushrec.crypto.paillier.keys import PrivateKey
 from hushrec.data.catalogue import Catalogue, Ids
 from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.evaluation.partner.result import Similarities
-from hushrec.partner.advice import NeighbourAdvisor, Neighbourhood
+from hushrec.partner.advice import NeighbourAdvisor, NeighbourChoice
 from hushrec.partner.company import Company
 from hushrec.partner.guest import Guest, Owner
 from hushrec.partner.host import Host
 from hushrec.partner.matching import Progress
 from hushrec.partner.messages import MAX_CUSTOMERS, Limits
-from hushrec.partner.records import Policy
+from hushrec.partner.records import HostPolicy
 from hushrec.partner.schemes import DEFAULT_NEIGHBOURS, TASTES, Scheme
 from hushrec.partner.similarity import formulas
 from hushrec.partner.similarity.formulas import Distances, distances, normalised
@@ -41,7 +41,7 @@ class Pair:
         seed: int | None = 0,
         progress: Progress = lambda work, fraction: None,
     ) -> None:
-        policy = Policy(
+        policy = HostPolicy(
             min_shared=1,
             max_customers=MAX_CUSTOMERS,
             tastes=scheme == TASTES,
@@ -115,7 +115,7 @@ def plain_twin(
         weights[rows_b[people]] = (at_a.joined(at_b) if scheme.joint else at_a).similarities
         return formulas.sums(b, weights, items)
 
-    return NeighbourAdvisor(b, rows_b, Neighbourhood(scheme, partner, len(a.catalogue), nearest))
+    return NeighbourAdvisor(b, rows_b, NeighbourChoice(scheme, partner, len(a.catalogue), nearest))
 
 
 def compare_similarities(

@@ -26,7 +26,7 @@ class Accuracy(msgspec.Struct, frozen=True):
     ndcg10: float | None
 
 
-class Comparison(msgspec.Struct, frozen=True):
+class AgainstAlone(msgspec.Struct, frozen=True):
     """The scheme against the best that B does alone, on the same test rows."""
 
     customers: Customers
@@ -83,7 +83,7 @@ class PartnerEvaluation(msgspec.Struct, frozen=True, kw_only=True):
     ndcg10_alone: float | None
     seconds: float
     accuracy: list[Accuracy]
-    comparisons: list[Comparison]
+    comparisons: list[AgainstAlone]
     measured: Worth | None
     roles: dict[Literal["A", "B"], RoleCost]
     similarities: Similarities | None
@@ -93,7 +93,7 @@ class PartnerEvaluation(msgspec.Struct, frozen=True, kw_only=True):
         wanted = (r for r in self.accuracy if (r.customers, r.method) == (customers, method))
         return next(wanted, None)
 
-    def compared(self, customers: Customers, measure: Measure) -> Comparison | None:
+    def compared(self, customers: Customers, measure: Measure) -> AgainstAlone | None:
         wanted = (c for c in self.comparisons if (c.customers, c.measure) == (customers, measure))
         return next(wanted, None)
 

@@ -7,8 +7,8 @@ import numpy as np
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Positions
 from hushrec.evaluation.replay.devices import Spoken, Visitors
-from hushrec.evaluation.replay.stream import Stream
-from hushrec.evaluation.replay.traffic import Traffic
+from hushrec.evaluation.replay.stream import EventStream
+from hushrec.evaluation.replay.traffic import TrafficMeter
 from hushrec.evaluation.simulation.servers import LocalServers
 from hushrec.models.model import Model
 from hushrec.protocol.device.downloads import Downloads, Fetch
@@ -27,11 +27,11 @@ _DAYS_BETWEEN_WEIGHINGS = 10
 
 
 class LiveDeployment:
-    def __init__(self, stream: Stream, servers: LocalServers, order: Order) -> None:
+    def __init__(self, stream: EventStream, servers: LocalServers, order: Order) -> None:
         self.servers, self._stream, self._order = servers, stream, order
         self._policy, self._recommender = servers.deployment.policy, servers.recommender
         self.visitors = Visitors(stream, self._policy.budget)
-        self.traffic = Traffic(len(stream.events.users))
+        self.traffic = TrafficMeter(len(stream.events.users))
         self._store = MemoryStore()
         self._downloads = Downloads(self._store, servers.deployment, simulated=True)
         self._started, self._whole_shelf, self._last_state = False, 0, 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushrec.data.profiles import Positions, blocks
-from hushrec.evaluation.replay.stream import Stream
+from hushrec.evaluation.replay.stream import EventStream
 from hushrec.protocol.clipping import Vectors
 from hushrec.protocol.device.attendance import Attendance
 from hushrec.protocol.device.pacing import FRESH_SECONDS, Histories, Marks, said, wants_fresh
@@ -31,7 +31,7 @@ class Visitors:
 
     consents = False
 
-    def __init__(self, stream: Stream, budget: Budget) -> None:
+    def __init__(self, stream: EventStream, budget: Budget) -> None:
         self._stream, self._budget, devices = stream, budget, len(stream.events.users)
         self.ledger, self._marks = Ledger.of(devices), Marks.of(devices)
         self._attendance = Attendance(devices)

@@ -14,7 +14,7 @@ from hushrec.errors import InputError
 from hushrec.evaluation.replay.deployment import LiveDeployment
 from hushrec.evaluation.replay.result import Replay, ReplayedDay
 from hushrec.evaluation.replay.scoring import HALF_LIFE_DAYS, Counts, listed_gains
-from hushrec.evaluation.replay.stream import Stream
+from hushrec.evaluation.replay.stream import EventStream
 from hushrec.evaluation.simulation.conditions import Conditions
 from hushrec.evaluation.simulation.servers import LocalServers
 from hushrec.evaluation.trial import Watcher
@@ -55,7 +55,7 @@ def replay(
         raise InputError("a replay takes timed events; read them with hushrec.read_events")
     check_setting("visits", visits, 0.0, 1.0)
     check_setting("the first scored day", from_day, 0, 2**31)
-    stream, learner = Stream(events), learner or learner_named(default_model(events.scale), {})
+    stream, learner = EventStream(events), learner or learner_named(default_model(events.scale), {})
     if from_day >= stream.days:
         raise InputError(
             f"the events span only {stream.days} days, and scoring begins on day {from_day}; "
@@ -89,7 +89,7 @@ def replay(
 
 
 def deployed(
-    stream: Stream,
+    stream: EventStream,
     learner: Learner,
     given: Conditions,
     lifetime_epsilon: float | None,
@@ -122,7 +122,7 @@ def deployed(
 
 
 def _lived(
-    stream: Stream,
+    stream: EventStream,
     deployment: LiveDeployment,
     from_day: int,
     visits: float,

@@ -12,7 +12,7 @@ from hushrec.protocol.ledger import DAY
 MAX_DAYS = 3_660
 
 
-class Stream:
+class EventStream:
     """Days are UTC, and the first is day 0. A device numbers its events from 1."""
 
     def __init__(self, events: Events) -> None:

@@ -8,7 +8,7 @@ from hushrec.protocol.device.downloads import Fetch
 _MONTH = 30
 
 
-class Traffic:
+class TrafficMeter:
     """A device that was away gets the shelf's changes since, or the whole shelf if that is less."""
 
     def __init__(self, devices: int) -> None:

@@ -34,7 +34,7 @@ def on_scale(scale: Scale, values: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class PaddedGroup:
     """People with about as many ratings, padded to one length so that BLAS solves them together.
 
     The last three are people × length. Padding has the entry -1, the item -1 and the value 0.
@@ -46,7 +46,7 @@ class Group:
     values: Floats
 
 
-def groups(profiles: Profiles, values: Floats, width: int) -> Iterator[Group]:
+def groups(profiles: Profiles, values: Floats, width: int) -> Iterator[PaddedGroup]:
     """The profiles that are not empty. A person's padded length depends on their count alone."""
     counts = profiles.counts
     grain = 2 ** np.maximum(np.frexp(counts)[1] - 2, 0)
@@ -58,7 +58,7 @@ def groups(profiles: Profiles, values: Floats, width: int) -> Iterator[Group]:
             people = alike[run]
             first, count = profiles.starts[people, None], counts[people, None]
             entries = np.where(places < count, first + places, -1)
-            yield Group(people, entries, items.take(entries), values.take(entries))
+            yield PaddedGroup(people, entries, items.take(entries), values.take(entries))
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +120,7 @@ class ItemFactors:
         """How far each rating lies from its item's mean, in standard units."""
         return standard(scale, profiles.values) - (self.mean + self.biases).take(profiles.items)
 
-    def posterior(self, group: Group) -> tuple[Floats, Floats, Floats]:
+    def posterior(self, group: PaddedGroup) -> tuple[Floats, Floats, Floats]:
         """Each person's design rows D, and the mean and covariance of their taste.
 
         covariance = (Id + (DᵀD + Σ variances) / error)⁻¹, mean = covariance Dᵀ values / error.

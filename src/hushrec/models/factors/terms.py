@@ -9,7 +9,7 @@ from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.models.catalogue.census import census_entries
 from hushrec.models.catalogue.head import merged, rows_of
 from hushrec.models.factors.likings import trial
-from hushrec.models.factors.tastes import Group, ItemFactors, groups, scale_of
+from hushrec.models.factors.tastes import ItemFactors, PaddedGroup, groups, scale_of
 from hushrec.models.method import Figures, Shapes, State
 from hushrec.models.sums import Step, Terms
 
@@ -114,7 +114,12 @@ def _averaged(profiles: Profiles, rows: Positions, count: int) -> Profiles:
 
 
 def _vectors(
-    figures: Figures, step: Step, orders: State, factors: ItemFactors, group: Group, tried: Floats
+    figures: Figures,
+    step: Step,
+    orders: State,
+    factors: ItemFactors,
+    group: PaddedGroup,
+    tried: Floats,
 ) -> tuple[Floats, Floats]:
     design, tastes, covariances = factors.posterior(group)
     residuals = group.values - (design @ tastes[..., None])[..., 0]

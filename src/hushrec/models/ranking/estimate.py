@@ -15,7 +15,7 @@ from hushrec.models.catalogue.packing import packed
 from hushrec.models.catalogue.tags import Sparse, explained
 from hushrec.models.method import State
 from hushrec.models.ranking.means import ONE_PERSON, TINY, UNKNOWN, Mean, drift, merged
-from hushrec.models.ranking.scoring import CROWD
+from hushrec.models.ranking.scoring import USUAL_ITEMS
 
 _DAMPING = 0.3  # an item's weight falls with this power of its support
 _LIFT = 0.7  # the part of that damping which scores undo
@@ -162,7 +162,7 @@ class Estimate:
         support, rarest = self._support, self._support.argmin()
         lifts = masses * (self._damping / self._damping.min()) ** -_LIFT
         usual = factors @ (spectrum * (masses**2 @ factors)) * lifts / support.sum()
-        slope = CROWD * max(usual @ support / (support @ support), 0) + 1e-3 / support.sum()
+        slope = USUAL_ITEMS * max(usual @ support / (support @ support), 0) + 1e-3 / support.sum()
         weights, outside = self.weights * masses, max(outside, support[rarest])
         return (
             packed("factors", np.vstack([factors, usual_row]))

@@ -13,7 +13,7 @@ from hushrec.models.catalogue.tags import Leanings, Sparse, features
 from hushrec.models.method import Figures, Shapes, State
 
 COMPONENTS = ("popularity", "factors", "taste", "recent_taste", "tags", "recent_tags")
-CROWD = 2
+USUAL_ITEMS = 2
 """In the component `factors`, popularity counts as much as this many usual items of a history."""
 
 _FADING = 1.5  # in the recent components, an event's weight falls with this power of its place
@@ -81,7 +81,7 @@ class People:
         whole = interest(figures, profiles).astype(np.float32)
         recent = whole * places(profiles).astype(np.float32) ** -_FADING
         factors = profiles.matrix(whole * own.weights[profiles.items]) @ own.factors
-        floors = arrays["floor"] * (CROWD + profiles.totals(whole))
+        floors = arrays["floor"] * (USUAL_ITEMS + profiles.totals(whole))
         return cls(
             factors * arrays["spectrum"],
             floors.astype(np.float32),

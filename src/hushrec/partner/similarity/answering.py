@@ -11,7 +11,7 @@ from hushrec.crypto.paillier.keys import EncryptedVector, PublicKey
 from hushrec.data.profiles import Floats, Positions
 from hushrec.partner import messages as m
 from hushrec.partner.company import Company, digest_of
-from hushrec.partner.records import Policy, log, use, used
+from hushrec.partner.records import HostPolicy, log, use, used
 from hushrec.partner.schemes import TASTES, scheme_named
 from hushrec.partner.similarity.formulas import Quadrature, distances, normalised, quadrature
 from hushrec.protocol.refusals import Cause, Refusal
@@ -50,7 +50,7 @@ class Shared:
 
 
 class Answerer:
-    def __init__(self, company: Company, store: Store, policy: Policy) -> None:
+    def __init__(self, company: Company, store: Store, policy: HostPolicy) -> None:
         self._company, self._store, self._policy = company, store, policy
         self._span = company.scale.span if policy.predictions else 0.0
         self._held: tuple[bytes, list[mpz]] = b"", []

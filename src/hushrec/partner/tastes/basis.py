@@ -15,8 +15,8 @@ from hushrec.data.profiles import Floats, Profiles, blocks
 from hushrec.partner.tastes.meter import (
     OPINION,
     STEPS,
-    Cost,
     Meter,
+    PrivacyCost,
     Reach,
     Steps,
     clipped,
@@ -55,7 +55,7 @@ class Basis(msgspec.Struct, frozen=True):
     """No columns if the values tell only what was chosen."""
     choices: np.ndarray
     mu: float
-    shares: Cost
+    shares: PrivacyCost
     """What every value at A has paid for it, as shares of μ²."""
 
     @classmethod
@@ -84,7 +84,7 @@ class Basis(msgspec.Struct, frozen=True):
         return cls(catalogue.ids, scores, means, opinions, choices, mu, meter.spent)
 
     @property
-    def cost(self) -> Cost:
+    def cost(self) -> PrivacyCost:
         return self.shares * self.mu**2
 
 

@@ -28,7 +28,7 @@ OPINION = Reach(1, 2)
 """Of sums of such vectors times opinions from -1 to 1."""
 
 
-class Cost(msgspec.Struct, frozen=True, array_like=True):
+class PrivacyCost(msgspec.Struct, frozen=True, array_like=True):
     """μ² for each kind of neighbouring data. A pair of neighbours is only ever of one kind."""
 
     added: float = 0.0
@@ -49,13 +49,13 @@ class Meter:
     """Adds noise, and adds up in `spent` the shares of μ² that it has used."""
 
     def __init__(self, mu: float) -> None:
-        self.mu, self.spent = mu, Cost()
+        self.mu, self.spent = mu, PrivacyCost()
 
     def deviation(self, reach: Reach, share: float) -> float:
         return float(max(reach) / (self.mu * share**0.5))
 
     def noisy(self, sums: Steps, reach: Reach, share: float) -> Steps:
-        self.spent += Cost(reach.added**2, reach.changed**2) * (share / max(reach) ** 2)
+        self.spent += PrivacyCost(reach.added**2, reach.changed**2) * (share / max(reach) ** 2)
         noise = rounded_gaussian(STEPS * self.deviation(reach, share), sums.size)
         return sums + noise.reshape(sums.shape)
 

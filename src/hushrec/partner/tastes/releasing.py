@@ -9,10 +9,10 @@ from hushrec.data.profiles import Positions
 from hushrec.errors import InputError
 from hushrec.partner import messages as m
 from hushrec.partner.company import Company
-from hushrec.partner.records import Policy, log, use, used
+from hushrec.partner.records import HostPolicy, log, use, used
 from hushrec.partner.schemes import TASTES
 from hushrec.partner.tastes.basis import Basis
-from hushrec.partner.tastes.meter import Cost
+from hushrec.partner.tastes.meter import PrivacyCost
 from hushrec.partner.tastes.summaries import Summariser
 from hushrec.protocol.accounting import mu_of
 from hushrec.protocol.refusals import Cause, Refusal
@@ -22,7 +22,7 @@ from hushrec.protocol.store import Records, Store, shelf
 class _Released(msgspec.Struct, frozen=True, array_like=True):
     summary: list[int]
     edition: int
-    spent: Cost
+    spent: PrivacyCost
     """On all this customer's summaries, without the basis."""
     mu: float
     old: bool = False
@@ -31,21 +31,23 @@ class _Released(msgspec.Struct, frozen=True, array_like=True):
 
 def _from_first_release(stored: tuple[list[int], int, float]) -> _Released:
     summary, edition, spent = stored
-    return _Released(summary, edition, Cost(spent, spent), math.sqrt(spent), old=True)
+    return _Released(summary, edition, PrivacyCost(spent, spent), math.sqrt(spent), old=True)
 
 
 _RELEASED = shelf(
     "partner-released", _Released, {1: (tuple[list[int], int, float], _from_first_release)}
 )
-_BASIS = shelf("partner-noisy-basis", tuple[m.Terms, Basis])
-_OLD_BASIS = shelf("partner-basis", tuple[m.Terms, msgspec.Raw])
+_BASIS = shelf("partner-noisy-basis", tuple[m.AgreedTerms, Basis])
+_OLD_BASIS = shelf("partner-basis", tuple[m.AgreedTerms, msgspec.Raw])
 _MATCHED_ITEMS = shelf("partner-matched-items", tuple[str, ...])
 
 
 class Releaser:
     """Nothing that it sends or refuses depends on a value at A, except through noisy sums."""
 
-    def __init__(self, company: Company, store: Store, policy: Policy, seed: int | None) -> None:
+    def __init__(
+        self, company: Company, store: Store, policy: HostPolicy, seed: int | None
+    ) -> None:
         self._company, self._store, self._policy, self._seed = company, store, policy, seed
         self._mu, self._budget = mu_of(policy.epsilon), mu_of(policy.lifetime_epsilon) ** 2
         with store.snapshot() as records:
@@ -83,13 +85,13 @@ class Releaser:
                 kinds.append(describe(np.array([*own]), steps, mus))
         return kinds
 
-    def _price(self, summariser: Summariser | None) -> Cost:
+    def _price(self, summariser: Summariser | None) -> PrivacyCost:
         """Of one more summary, and of the basis."""
         if summariser is None:
-            return Cost(1, 1) * self._mu**2
+            return PrivacyCost(1, 1) * self._mu**2
         return summariser.basis.cost + summariser.shares * self._mu**2
 
-    def _is_due(self, last: _Released | None, price: Cost) -> bool:
+    def _is_due(self, last: _Released | None, price: PrivacyCost) -> bool:
         if last is None:
             return price.largest <= self._budget
         return last.edition < self._policy.edition and (last.spent + price).largest <= self._budget

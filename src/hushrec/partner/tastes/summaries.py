@@ -6,7 +6,7 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.profiles import Floats, Positions, Profiles, blocks
 from hushrec.partner.messages import Summaries
 from hushrec.partner.tastes.basis import Basis
-from hushrec.partner.tastes.meter import CHOICE, OPINION, STEPS, Cost, Meter, Steps, summed
+from hushrec.partner.tastes.meter import CHOICE, OPINION, STEPS, Meter, PrivacyCost, Steps, summed
 from hushrec.partner.tastes.opinions import centred, counted, levels_of
 
 # Of what the basis leaves for opinions, and for choices.
@@ -26,7 +26,7 @@ class Summariser:
         self.basis, rank = basis, basis.opinions.shape[1]
         opinions = _WHOLE - basis.shares.changed if rank else 0.0
         choices = _WHOLE - basis.shares.added - opinions / 4
-        self.shares = Cost(choices + opinions / 4, opinions)
+        self.shares = PrivacyCost(choices + opinions / 4, opinions)
         self.opinions = rank and rank + 1
         self._parts = [
             (OPINION, _LEANING * opinions, min(rank, 1)),

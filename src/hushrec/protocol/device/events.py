@@ -28,7 +28,7 @@ Number = Annotated[int, msgspec.Meta(ge=0, le=2**52)]
 _PAGE = 64
 
 
-class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class LogEntry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """An `Event` in the log. Its `number` is never used again, even once it is forgotten."""
 
     number: Number
@@ -51,21 +51,21 @@ class _Head(msgspec.Struct, frozen=True):
 
 
 _HEAD = shelf("event-log", _Head)
-_PAGES = shelf("events", list[Entry])
+_PAGES = shelf("events", list[LogEntry])
 _RATINGS_OF_0_1 = shelf("ratings", dict[str, float])
 
 
-def checked(event: Event, scale: Scale | None) -> Entry:
+def checked(event: Event, scale: Scale | None) -> LogEntry:
     """It gets its number when it is logged."""
     item, tags = checked_id(event.item), tuple(dict.fromkeys(checked_ids(event.tags, "tag")))
     if len(tags) > MOST_TAGS:
         raise InputError(f"an item has at most {MOST_TAGS:,} tags; leave out the rarest")
     value = 0.0 if event.dismissed else checked_value(scale, item, event.value)
     time = None if event.time is None else float(event.time)
-    return Entry(0, item, value, time, tags, event.dismissed)
+    return LogEntry(0, item, value, time, tags, event.dismissed)
 
 
-def logged(records: Records) -> list[Entry]:
+def logged(records: Records) -> list[LogEntry]:
     return entries_in(pages_of(records))
 
 
@@ -73,14 +73,14 @@ def pages_of(records: Records) -> dict[str, bytes]:
     return records.read(_PAGES.name)
 
 
-def entries_in(pages: dict[str, bytes]) -> list[Entry]:
+def entries_in(pages: dict[str, bytes]) -> list[LogEntry]:
     return [entry for page in sorted(pages, key=int) for entry in _PAGES.format.decode(pages[page])]
 
 
-def merged(entries: Iterable[Entry], scale: Scale | None) -> list[Entry]:
+def merged(entries: Iterable[LogEntry], scale: Scale | None) -> list[LogEntry]:
     """The same history in fewest entries: each item's value, and its dismissal if that holds."""
-    values: dict[str, Entry] = {}
-    dismissals: dict[str, Entry] = {}
+    values: dict[str, LogEntry] = {}
+    dismissals: dict[str, LogEntry] = {}
     for entry in sorted(entries, key=lambda each: -math.inf if each.time is None else each.time):
         if entry.dismissed:
             dismissals[entry.item] = entry
@@ -93,12 +93,12 @@ def merged(entries: Iterable[Entry], scale: Scale | None) -> list[Entry]:
     return sorted([*values.values(), *dismissals.values()], key=lambda each: each.number)
 
 
-def ratings_of(entries: Iterable[Entry], scale: Scale | None) -> dict[str, float]:
+def ratings_of(entries: Iterable[LogEntry], scale: Scale | None) -> dict[str, float]:
     return {each.item: each.value for each in merged(entries, scale) if not each.dismissed}
 
 
 def profile_of(
-    entries: Iterable[Entry], catalogue: Catalogue, scale: Scale | None, keyed: bool
+    entries: Iterable[LogEntry], catalogue: Catalogue, scale: Scale | None, keyed: bool
 ) -> Profiles:
     history = [each.event for each in merged(entries, scale)]
     return Person.of(history, catalogue, scale, keyed).profile
@@ -109,9 +109,9 @@ class EventLog:
 
     def __init__(self, scale: Scale | None) -> None:
         self._scale = scale
-        self._head, self._entries = _Head(), list[Entry]()
+        self._head, self._entries = _Head(), list[LogEntry]()
 
-    def entries(self, records: Records) -> list[Entry]:
+    def entries(self, records: Records) -> list[LogEntry]:
         """The same list for as long as nothing changes."""
         if (head := _HEAD.get(records) or _Head()) != self._head:
             self._head, self._entries = head, logged(records)
@@ -122,7 +122,7 @@ class EventLog:
         self.entries(records)
         return self._head.last
 
-    def add(self, records: Records, entry: Entry, now: float) -> None:
+    def add(self, records: Records, entry: LogEntry, now: float) -> None:
         """Without a time it happens `now`, and after the item's other events on any clock."""
         own = [each for each in self.entries(records) if each.item == entry.item]
         if not self._scale:
@@ -131,10 +131,10 @@ class EventLog:
         time = latest if entry.time is None else seconds_of(entry.time)
         self._append(records, self._entries, [replace(entry, time=time)])
 
-    def extend(self, records: Records, entries: Sequence[Entry]) -> None:
+    def extend(self, records: Records, entries: Sequence[LogEntry]) -> None:
         self._append(records, self.entries(records), entries)
 
-    def set_values(self, records: Records, given: Iterable[Entry]) -> None:
+    def set_values(self, records: Records, given: Iterable[LogEntry]) -> None:
         """Each takes the place of its item's ratings or plays, unless it says nothing new."""
         entries, new = self.entries(records), {each.item: each for each in given}
         for old in merged(entries, self._scale):
@@ -146,7 +146,7 @@ class EventLog:
             kept = [each for each in entries if each.dismissed or each.item not in new]
             self._append(records, kept, [*new.values()])
 
-    def rewrite(self, records: Records, entries: list[Entry]) -> None:
+    def rewrite(self, records: Records, entries: list[LogEntry]) -> None:
         """Keep these alone, with the numbers that they have."""
         self.entries(records)
         self._write(records, entries, 0)
@@ -154,14 +154,14 @@ class EventLog:
     def upgrade(self, records: Records) -> None:
         """The ratings of 0.1 become events without times."""
         ratings = _RATINGS_OF_0_1.get(records) or {}
-        self.set_values(records, (Entry(0, item, value) for item, value in ratings.items()))
+        self.set_values(records, (LogEntry(0, item, value) for item, value in ratings.items()))
         records.drop(_RATINGS_OF_0_1.name)
 
     @staticmethod
     def is_outdated(records: Records) -> bool:
         return bool(records.read(_RATINGS_OF_0_1.name))
 
-    def _append(self, records: Records, kept: list[Entry], new: Sequence[Entry]) -> None:
+    def _append(self, records: Records, kept: list[LogEntry], new: Sequence[LogEntry]) -> None:
         numbered = enumerate(new, self._head.last + 1)
         entries = kept + [replace(each, number=number) for number, each in numbered]
         unchanged = len(kept) if len(kept) == len(self._entries) else 0
@@ -170,7 +170,7 @@ class EventLog:
             unchanged = 0
         self._write(records, entries, unchanged)
 
-    def _write(self, records: Records, entries: list[Entry], unchanged: int) -> None:
+    def _write(self, records: Records, entries: list[LogEntry], unchanged: int) -> None:
         """The first `unchanged` entries are stored already."""
         head = self._head
         if not unchanged:

@@ -13,7 +13,7 @@ from hushrec.data.scale import Scale
 from hushrec.errors import InputError
 from hushrec.formats import Format
 from hushrec.protocol.device.attendance import Account
-from hushrec.protocol.device.events import Entry, EventLog, Number, checked
+from hushrec.protocol.device.events import EventLog, LogEntry, Number, checked
 from hushrec.protocol.device.pacing import Marks
 from hushrec.protocol.device.person import BOOKS, RETIRED, Books, books
 from hushrec.protocol.ledger import Debit, Moment
@@ -45,7 +45,7 @@ class _Marks(msgspec.Struct, frozen=True, array_like=True):
 
 class _Export(msgspec.Struct, frozen=True):
     scale: tuple[float, float] | None
-    events: list[Entry]
+    events: list[LogEntry]
     marks: _Marks
     spent: dict[str, _Spent]
     """By device, so that none counts twice when a person moves back, or imports again."""
@@ -106,7 +106,7 @@ def move_in(records: Records, log: EventLog, scale: Scale | None, exported: byte
 
 
 def _take_events(
-    records: Records, log: EventLog, events: list[Entry], marks: _Marks, own: Books
+    records: Records, log: EventLog, events: list[LogEntry], marks: _Marks, own: Books
 ) -> None:
     """So that no pulse says one again. A device that has numbered none goes on as the old did."""
     pulses = np.maximum(own.marks.pulses, marks.pulses)
@@ -122,7 +122,7 @@ def _take_events(
     own.marks.pulses = pulses
 
 
-def _without(entries: Iterable[Entry], others: Iterable[Entry]) -> list[Entry]:
+def _without(entries: Iterable[LogEntry], others: Iterable[LogEntry]) -> list[LogEntry]:
     """Those that do not pair off with an equal one, whatever its number."""
     spare, left = Counter(replace(each, number=0) for each in others), []
     for entry in entries:

@@ -14,7 +14,7 @@ from hushrec.errors import HushrecError
 from hushrec.protocol.clipping import Vectors, zero_vectors
 from hushrec.protocol.deployment import Policy
 from hushrec.protocol.device.attendance import Attendance
-from hushrec.protocol.device.events import Entry, entries_in, pages_of, profile_of
+from hushrec.protocol.device.events import LogEntry, entries_in, pages_of, profile_of
 from hushrec.protocol.device.pacing import FRESH_SECONDS, Histories, Marks, said, wants_fresh
 from hushrec.protocol.device.reports import Credential, Task, new_credential
 from hushrec.protocol.ledger import Ledger, Moment
@@ -115,7 +115,7 @@ def _refuse_if_retired(records: Records) -> None:
         )
 
 
-class Person:
+class DeviceReporter:
     """The `Reporter` of a real device."""
 
     def __init__(self, store: Store, policy: Policy, timer: Timer, *, consents: bool) -> None:
@@ -196,7 +196,7 @@ class Person:
         scale, known = self._policy.scale, task.catalogue.ids if task.catalogue else ()
         items = enumerate([*known[:_REHEARSED_ITEMS], "made up"], 1)
         made_up = [
-            Entry(n, item, scale.high if scale else 1, now.own * (n % 2)) for n, item in items
+            LogEntry(n, item, scale.high if scale else 1, now.own * (n % 2)) for n, item in items
         ]
         own = Books(Attendance(), Ledger.of())
         own.marks.salt[:] = 1
@@ -215,12 +215,12 @@ class Person:
         report = _hidden(task, vectors, credential)
         return _Made(report, float(vectors.costs[0]), _latest(entries), own.ledger.revision)
 
-    def _vectors(self, task: Task, entries: list[Entry], own: Books, now: Moment) -> Vectors:
-        def is_fresh(entry: Entry) -> bool:
+    def _vectors(self, task: Task, entries: list[LogEntry], own: Books, now: Moment) -> Vectors:
+        def is_fresh(entry: LogEntry) -> bool:
             recent = entry.time is not None and entry.time > now.own - FRESH_SECONDS
             return recent and entry.number > own.marks.pulse[0] and not entry.dismissed
 
-        def profile(some: Iterable[Entry]) -> Profiles:
+        def profile(some: Iterable[LogEntry]) -> Profiles:
             assert task.catalogue is not None
             keyed = not task.round.plan.learner.needs_catalogue
             return profile_of(some, task.catalogue, self._policy.scale, keyed)
@@ -262,7 +262,7 @@ class Person:
         return kept
 
 
-def _latest(entries: list[Entry]) -> int:
+def _latest(entries: list[LogEntry]) -> int:
     return entries[-1].number if entries else 0
 
 

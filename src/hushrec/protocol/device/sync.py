@@ -46,7 +46,7 @@ class Reporter(Protocol[Upload]):
 
 
 @dataclass
-class Outcome:
+class SyncOutcome:
     notice: Notice
     reported: bool = False
     declined: Refusal | None = None
@@ -62,11 +62,11 @@ def sync(
     reporter: Reporter[Upload],
     clock: Callable[[], float],
     report: bool = True,
-) -> Exchange[Upload, Outcome]:
+) -> Exchange[Upload, SyncOutcome]:
     """Raises a Refusal that may pass, or that is about the token. Nothing is lost then."""
     # A model that the device refuses must not keep it out of the training of a better one.
     notice, unwanted = yield from downloads.latest()
-    outcome = Outcome(notice, unwanted_model=unwanted)
+    outcome = SyncOutcome(notice, unwanted_model=unwanted)
     reporter.observe(Moment(clock(), notice.time))
     if not report:
         return outcome

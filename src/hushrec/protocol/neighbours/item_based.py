@@ -22,11 +22,11 @@ _SIGNS = np.array([1.0, -1.0])
 
 
 class ItemBased(QueryTerms):
-    def __init__(self, outline: PublicPart, key_bits: int) -> None:
-        super().__init__(outline, key_bits)
-        if not isinstance(outline.learner, ItemKNN):
-            raise InputError(f"{outline.learner.name} has no item scores; train item-knn")
-        terms = outline.learner.kept(self.items).bit_length()
+    def __init__(self, public_part: PublicPart, key_bits: int) -> None:
+        super().__init__(public_part, key_bits)
+        if not isinstance(public_part.learner, ItemKNN):
+            raise InputError(f"{public_part.learner.name} has no item scores; train item-knn")
+        terms = public_part.learner.kept(self.items).bit_length()
         self._width = self.weight_bits + self.vote_bits + terms + 2
         # Votes too many for one plaintext go in several parts.
         self._slots = min(self.tallies, (key_bits - 1) // self._width)

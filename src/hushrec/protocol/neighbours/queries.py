@@ -32,7 +32,7 @@ class Query(msgspec.Struct, frozen=True):
     profile: bytes
 
 
-class Opening(msgspec.Struct, frozen=True):
+class QueryOpening(msgspec.Struct, frozen=True):
     """Asker to recommender. A stage closes at `peers`, or after `wait` with the minimum cohort."""
 
     query: Query
@@ -47,7 +47,7 @@ class Ballot(msgspec.Struct, frozen=True):
     weights: bytes
 
 
-class Offer(msgspec.Struct, frozen=True, array_like=True):
+class PeerOffer(msgspec.Struct, frozen=True, array_like=True):
     """Recommender to peer: a query to be compared with or, given a ballot, to vote in."""
 
     id: QueryId
@@ -82,8 +82,8 @@ class Result(msgspec.Struct, frozen=True):
 
 
 QUERY = Format("query", Query)
-OPENING = Format("query-opening", Opening)
-OFFERS = Format("query-offers", list[Offer])
+OPENING = Format("query-opening", QueryOpening)
+OFFERS = Format("query-offers", list[PeerOffer])
 PROGRESS = Format("query-progress", Progress)
 WEIGHTS = Format("query-weights", list[bytes])
 SCORES = Format("query-scores", Scores)

@@ -24,10 +24,10 @@ class QueryTooLargeError(InputError):
 class QueryTerms:
     """Weights are whole numbers up to 2^`weight_bits`, and votes up to 2^`vote_bits`."""
 
-    def __init__(self, outline: PublicPart, key_bits: int) -> None:
-        self.outline, self.key_bits = outline, key_bits
-        self.learner, self.scale = outline.learner, scale_of(outline.figures)
-        self.measure, self.items = self.learner.measure(self.scale), len(outline.catalogue)
+    def __init__(self, public_part: PublicPart, key_bits: int) -> None:
+        self.public_part, self.key_bits = public_part, key_bits
+        self.learner, self.scale = public_part.learner, scale_of(public_part.figures)
+        self.measure, self.items = self.learner.measure(self.scale), len(public_part.catalogue)
         tallied = self.learner.tallied(self.scale)
         self.tallies = len(tallied)
         self._units = np.array([power_of_two(feature.bound) for feature in tallied])[:, None]
@@ -40,7 +40,7 @@ class QueryTerms:
 
     def votes(self, profile: Profiles) -> Floats:
         """Tallies × rated items."""
-        votes = np.stack(self.learner.votes(self.outline.averages, profile))
+        votes = np.stack(self.learner.votes(self.public_part.averages, profile))
         return np.asarray(np.rint(np.ldexp(votes / self._units, self.vote_bits)))
 
     def normalised(self, weights: Floats) -> tuple[Floats, Positions]:

@@ -20,10 +20,10 @@ from hushrec.protocol.neighbours.queries import (
     UNSENT,
     Ballot,
     Desk,
-    Offer,
-    Opening,
+    PeerOffer,
     Progress,
     Query,
+    QueryOpening,
     Result,
     is_passing,
 )
@@ -83,7 +83,7 @@ class Querying:
         check_setting("the wait in seconds", wait, 0.0, queries.LONGEST_WAIT)
         query = Query(self._version, key.public.to_bytes(), protocol.encrypt(key, profile))
         id = secrets.token_hex(16)
-        self._desk.open(id, queries.OPENING.encode(Opening(query, peers, float(wait))))
+        self._desk.open(id, queries.OPENING.encode(QueryOpening(query, peers, float(wait))))
         with self._store.transaction() as records:
             _ASKING.put(records, _Asking(id, self._version, key.to_secret_bytes()))
 
@@ -140,7 +140,7 @@ class Querying:
                 self._desk.close(asking.id)
         return progress
 
-    def _compare(self, offer: Offer, profile: Profiles, now: Moment) -> None:
+    def _compare(self, offer: PeerOffer, profile: Profiles, now: Moment) -> None:
         limit = self._rules.daily_queries
         if queries.recent_queries(self._store, "", now) >= limit:
             return
@@ -155,7 +155,7 @@ class Querying:
                 _JOINED.put(records, _Joined(now.own, query.model, query.key), offer.id)
                 UNSENT.put(records, sums, _place(offer))
 
-    def _vote(self, offer: Offer, ballot: Ballot, profile: Profiles) -> None:
+    def _vote(self, offer: PeerOffer, ballot: Ballot, profile: Profiles) -> None:
         with self._store.snapshot() as records:
             joined = _JOINED.get(records, offer.id)
         if not joined or joined.voted or joined.model != self._version:
@@ -169,7 +169,7 @@ class Querying:
                 _JOINED.put(records, msgspec.structs.replace(joined, voted=True), offer.id)
                 UNSENT.put(records, votes, _place(offer))
 
-    def _send(self, offer: Offer) -> bool:
+    def _send(self, offer: PeerOffer) -> bool:
         """An answer is made once and stored first, so a retry sends the same bytes."""
         with self._store.snapshot() as records:
             answer = UNSENT.get(records, _place(offer))
@@ -199,5 +199,5 @@ class Querying:
                     _ASKING.put(records, then)
 
 
-def _place(offer: Offer) -> str:
+def _place(offer: PeerOffer) -> str:
     return f"{offer.id}/{'votes' if offer.ballot else 'sums'}"

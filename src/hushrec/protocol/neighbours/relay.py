@@ -18,7 +18,7 @@ from hushrec.protocol.neighbours import queries
 from hushrec.protocol.neighbours.item_based import ItemBased
 from hushrec.protocol.neighbours.queries import (
     Ballot,
-    Offer,
+    PeerOffer,
     Progress,
     Stage,
     count_query,
@@ -125,9 +125,9 @@ class Relay:
         for id, state in sorted(live.items(), key=lambda each: each[1].opened):
             if seat := seats.get(self._seat(id)):
                 if state.stage == "voting" and (ballot := _SEATS.format.decode(seat).ballot):
-                    offers.append(Offer(id, ballot))
+                    offers.append(PeerOffer(id, ballot))
             elif self._has_room(state):
-                offers.append(Offer(id, None))
+                offers.append(PeerOffer(id, None))
         return queries.OFFERS.encode(offers)
 
     def query(self, id: str) -> bytes:

@@ -27,11 +27,11 @@ _VECTOR_HEADER_BYTES = 128
 
 
 class UserBased(QueryTerms):
-    def __init__(self, outline: PublicPart, key_bits: int) -> None:
-        super().__init__(outline, key_bits)
-        if not isinstance(outline.learner, UserKNN):
-            raise InputError(f"{outline.learner.name} has no peers; train user-knn or jukebox")
-        self._method = outline.learner
+    def __init__(self, public_part: PublicPart, key_bits: int) -> None:
+        super().__init__(public_part, key_bits)
+        if not isinstance(public_part.learner, UserKNN):
+            raise InputError(f"{public_part.learner.name} has no peers; train user-knn or jukebox")
+        self._method = public_part.learner
         self._left = {feature: power_of_two(feature.bound) for feature in self.measure.left}
         self._sum_units = np.array([power_of_two(each.bound) for each in self.measure.sums])
         self._sum_capacity = 4 * self.items << 2 * _FEATURE_BITS
@@ -43,7 +43,7 @@ class UserBased(QueryTerms):
 
     def encrypt(self, key: PrivateKey, profile: Profiles) -> bytes:
         """Asker: each of the similarity's features, for every item."""
-        inputs = self.learner.similarity_inputs(self.outline.averages, profile)
+        inputs = self.learner.similarity_inputs(self.public_part.averages, profile)
         table = np.zeros((len(self._left), self.items))
         table[:, inputs.items] = [
             each.of(inputs.values) / unit for each, unit in self._left.items()
@@ -55,7 +55,7 @@ class UserBased(QueryTerms):
 
     def compare(self, asker: EncryptedVector, profile: Profiles) -> bytes:
         """Peer: the similarity's sums."""
-        inputs = self.learner.similarity_inputs(self.outline.averages, profile)
+        inputs = self.learner.similarity_inputs(self.public_part.averages, profile)
         table = np.zeros((len(self._sum_units), len(self._left), len(inputs.items)))
         for row, inner, unit in zip(table, self.measure.sums, self._sum_units, strict=True):
             for left, right in inner.pairs:

@@ -18,7 +18,7 @@ from hushrec.models.pulse.trending import MOST_TRENDING
 from hushrec.models.sums import NoisySum
 from hushrec.protocol.plan import Plan
 from hushrec.protocol.recommender.opening import Spoiled, updated
-from hushrec.protocol.recommender.stock import shelf_of, without_shelf
+from hushrec.protocol.recommender.shelf_editions import shelf_of, without_shelf
 
 _NOTICE_BYTES = 250
 """Without its plan."""

@@ -21,7 +21,7 @@ from hushrec.protocol.publishing import (
 )
 from hushrec.protocol.recommender import intake, trends, versions
 from hushrec.protocol.recommender.records import PLANNED_CATALOGUE, TRAINING
-from hushrec.protocol.recommender.stock import Stock, without_shelf
+from hushrec.protocol.recommender.shelf_editions import ShelfEditions, without_shelf
 from hushrec.protocol.recommender.trainings import Trainings
 from hushrec.protocol.refusals import Cause, Refusal, round_closed
 
@@ -40,12 +40,12 @@ class Publisher:
         self._trainings, self._policy = trainings, policy
         self._keys = Signer(signing_key), Sealer(Unsealer(model_key).public)
         self._helper_key = helper_key
-        self.stock = Stock(trainings.store)
+        self.editions = ShelfEditions(trainings.store)
         # A name keeps its meaning for ever, so each is sealed once for all devices.
         self.download = lru_cache(maxsize=_CACHED_DOWNLOADS)(self._download)
 
     def notice(self, device: str, now: float, grant: Grant | None = None) -> bytes:
-        shelf = self.stock.digest()
+        shelf = self.editions.digest()
         with self._trainings.store.snapshot() as records:
             rounds = [
                 OpenRound(
@@ -83,7 +83,7 @@ class Publisher:
         return makers[kind](name)
 
     def _shelf(self, name: str) -> bytes:
-        return SHELF_CHANGE.issue(self.stock.change(name), *self._keys)
+        return SHELF_CHANGE.issue(self.editions.change(name), *self._keys)
 
     def _trends(self, name: str) -> bytes:
         with self._trainings.store.snapshot() as records:

@@ -35,7 +35,7 @@ _YEARS = 20
 _LONGEST_NAME = 60
 
 
-class Settings(Document, frozen=True, kw_only=True):
+class PartnerSettings(Document, frozen=True, kw_only=True):
     fold_case: bool = False
 
 
@@ -104,7 +104,9 @@ class PartnerFolder:
             raise InputError(f"a company's name has 1 to {_LONGEST_NAME} characters")
         key, certificate = _identity()
         card = Card(name=name, url=url, certificate=certificate.decode())
-        settings = document_bytes(Settings(fold_case=fold_case), "Both partners need these alike.")
+        settings = document_bytes(
+            PartnerSettings(fold_case=fold_case), "Both partners need these alike."
+        )
         write_folder(
             path,
             secret={TLS_KEY: key, PAILLIER_KEY: PrivateKey.generate(key_bits).to_secret_bytes()},
@@ -135,8 +137,8 @@ class PartnerFolder:
         return read_document(self.path / PARTNER, Card)
 
     @cached_property
-    def settings(self) -> Settings:
-        return read_document(self.path / CONFIG, Settings)
+    def settings(self) -> PartnerSettings:
+        return read_document(self.path / CONFIG, PartnerSettings)
 
     def paillier_key(self) -> PrivateKey:
         return PrivateKey.from_secret_bytes((self.path / PAILLIER_KEY).read_bytes())

@@ -88,7 +88,7 @@ def download_routes(folder: RecommenderFolder, scheduler: Scheduler, gate: Gate)
     }
 
     # So that a device seldom waits for a new shelf.
-    scheduler.chores.append(publishers[folder.current].stock.digest)
+    scheduler.chores.append(publishers[folder.current].editions.digest)
 
     @router.get("/v2/notice")
     def notice(caller: Annotated[Caller, Depends(gate)]) -> Response:

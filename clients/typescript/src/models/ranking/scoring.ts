@@ -11,7 +11,7 @@ import { type Shapes, type State, shaped } from "../learner.ts";
 
 export const COMPONENTS = 6;
 
-const CROWD = 2;
+const USUAL_ITEMS = 2;
 const FADING = 1.5;
 
 /** Some arrays have a row more than the head: the last is for every item outside it. */
@@ -68,7 +68,7 @@ export function tasteOf(arrays: State, scale: Scale | null, profile: Profile) {
   }
   return {
     factors: factors.map((each, at) => each * arrays.spectrum[at]),
-    floor: arrays.floor[0] * (CROWD + sum(whole, Number)),
+    floor: arrays.floor[0] * (USUAL_ITEMS + sum(whole, Number)),
     tastes: tastes.map(unit),
     leanings: [whole, recent].map((weights) => leanings(arrays, profile, weights)),
   };

@@ -64,7 +64,7 @@ class _Past(msgspec.Struct):
         return type(self)(editions | {digest: edition}, np.vstack([rows[rows[:, 3] > oldest], new]))
 
 
-_STOCKED = shelf("stocked", tuple[_Basis, bytes])
+_LATEST = shelf("latest-shelf", tuple[_Basis, bytes])
 _SHELF = shelf("shelf", bytes)
 _PAST = shelf("past-shelves", _Past)
 
@@ -86,7 +86,7 @@ def shelf_of(
     return chosen
 
 
-class Stock:
+class ShelfEditions:
     def __init__(self, store: Store) -> None:
         self._store, self._lock = store, Lock()
         self._model: tuple[bytes, Model[Any] | None] = b"", None
@@ -97,13 +97,13 @@ class Stock:
             digest = _current(records)
         if digest is None:
             with self._lock:
-                return self._restocked()
+                return self._remade()
         return digest
 
     def change(self, name: str) -> ShelfChange:
         """From a shelf that is too old, or unknown, it is the whole."""
         with self._store.snapshot() as records:
-            result = (_STOCKED.get(records) or (None, b""))[1]
+            result = (_LATEST.get(records) or (None, b""))[1]
             if not result or name.partition("-")[0] != result.hex():
                 raise Refusal(Cause.NOT_FOUND, "the shelf has changed meanwhile; sync again")
             past, encoded = _PAST.need(records), _SHELF.need(records)
@@ -114,7 +114,7 @@ class Stock:
             encoded = Catalogue.from_bytes(encoded).subset(np.flatnonzero(fresh)).to_bytes()
         return ShelfChange.of(base, result, np.isin(old, new), fresh, encoded)
 
-    def _restocked(self) -> bytes:
+    def _remade(self) -> bytes:
         """The slow part is outside any transaction, so that reports go on arriving."""
         with self._store.snapshot() as records:
             if (digest := _current(records)) is not None:
@@ -129,11 +129,11 @@ class Stock:
         with self._store.transaction() as records:
             if (other := _current(records)) is not None:
                 return other
-            if digest != (_STOCKED.get(records) or (None, b""))[1]:
+            if digest != (_LATEST.get(records) or (None, b""))[1]:
                 past = _PAST.get(records) or _Past.empty()
                 _PAST.put(records, past.followed_by(digest, marks, places))
                 _SHELF.put(records, encoded)
-            _STOCKED.put(records, (basis, digest))
+            _LATEST.put(records, (basis, digest))
         return digest
 
     def _served(self, records: Records, id: bytes) -> Model[Any] | None:
@@ -158,9 +158,9 @@ def _basis(records: Records, *, whole: bool = False) -> _Basis:
 
 def _current(records: Records) -> bytes | None:
     """None if the shelf is out of date."""
-    if not (stocked := _STOCKED.get(records)):
+    if not (latest := _LATEST.get(records)):
         return None if items.counts(records).items else b""
-    return stocked[1] if stocked[0] in (_basis(records), _basis(records, whole=True)) else None
+    return latest[1] if latest[0] in (_basis(records), _basis(records, whole=True)) else None
 
 
 def _fingerprints(listed: Catalogue, places: Positions) -> Positions:
