@@ -45,8 +45,9 @@ class Version(msgspec.Struct):
             return "weak: its sums held no more than noise, for want of devices or of budget"
         if self.weight and self.weight.high < _WEAK:
             return (
-                f"weak: its reports had about {max(self.weight.value, 0):.0%} of full weight, "
-                "since devices have little budget left or few events to tell"
+                f"{'a small update' if self.warm else 'weak'}: "
+                f"its reports had about {max(self.weight.value, 0):.0%} of full weight, "
+                "since devices have little budget left or few new events"
             )
         return ""
 

@@ -210,39 +210,46 @@ class Scheduler:
     def _waiting(
         self, records: Records, training: Training | None, schedule: TrainingRequest | None
     ) -> str:
-        budget = self._policy.budget
         if training and training.closing:
-            missing = training.trouble or "the answers are not all in"
-            return f"the round has closed, and its sum is not open yet: {missing}"
+            return _unopened("round", training)
         if training and training.running:
             why = training.waiting(self.clock()) or "the round is about to close"
             cost = (training.plan.mu or 0) ** 2
             if training.plan.pacing == "live":
                 return why
-            if wait := spending(records).wait_for(cost, budget, self._now()):
+            if wait := spending(records).wait_for(cost, self._policy.budget, self._now()):
                 why += f". Devices of earlier trainings cannot afford it for {duration(wait)}"
             return why
         if (pulse := TRAINING.get(records, "pulse")) and pulse.running:
-            why = pulse.trouble or pulse.waiting(self.clock()) or "it is about to close"
-            if (
-                pulse.plan.pacing
-                and min(pulse.cohorts) >= pulse.plan.min_cohort
-                and not pulse.closing
-            ):
-                left = max(pulse.since + pulse.pace.seconds - self.clock(), 0)
-                why = f"it has {sum(pulse.cohorts)} devices, and closes in {duration(left)}"
-            name = "pulse" if pulse.plan.pacing else "tally of the last training"
-            if pulse.plan.pacing and (
-                wait := spending(records).wait_for(pulse.round.cost, budget, self._now())
-            ):
-                why += f". Devices of earlier trainings have no budget for it for {duration(wait)}"
-            return f"the {name} is open: {why}"
+            return self._waiting_for_pulse(records, pulse)
+        if live.LIVE.get(records) or versions.versions(records).untallied:
+            return "the next round is about to open"
         if schedule:
             left = max(0, self._next_start(records, training, schedule) - self.clock())
             return f"the next training starts in {duration(left)}"
         if not items.counts(records).items:
             return "the catalogue is empty; fill it with `hushrec items add`"
         return "no training is running; start one with `hushrec train`"
+
+    def _waiting_for_pulse(self, records: Records, pulse: Training) -> str:
+        plan, now = pulse.plan, self._now()
+        name = "pulse" if plan.pacing else "tally of the last training"
+        if pulse.closing:
+            return _unopened(name, pulse)
+        why = pulse.waiting(now.own) or "it is about to close"
+        if not plan.pacing:
+            return f"the {name} is open: {why}"
+        if min(pulse.cohorts) >= plan.min_cohort:
+            left = max(pulse.since + pulse.pace.seconds - now.own, 0)
+            why = f"it has {sum(pulse.cohorts)} devices, and closes in {duration(left)}"
+        if wait := spending(records).wait_for(pulse.round.cost, self._policy.budget, now):
+            why += f". Devices of earlier trainings have little budget for {duration(wait)}"
+        return f"the {name} is open: {why}"
+
+
+def _unopened(name: str, closed: Training) -> str:
+    missing = closed.trouble or "the answers are not all in"
+    return f"the {name} has closed, and its sum is not open yet: {missing}"
 
 
 def _log_progress(before: Training, after: Training | None) -> None:
