@@ -36,5 +36,5 @@ def audit_live(
         f"nDCG@10 {flip.candidate:.3f} against a served model of {flip.served:.3f}."
     )
     ways = ("live", flip.live_liars), ("one-off", flip.one_off_liars)
-    rows = [(way, f"{liars:,}" if liars else f"over {flip.honest:,}") for way, liars in ways]
+    rows = [(way, f"over {flip.honest:,}" if n is None else f"{n:,}") for way, n in ways]
     return print_table(rows, ("training", "liars that get it served"), text_columns=1)

@@ -208,7 +208,7 @@ def _flip(
             watcher.advance(f"Flipping a promotion with {liars:,} liars", None)
             return sum(run(liars).promoted for _ in range(_RUNS)) > _RUNS / 2
 
-        return fewest(flips, contest.devices)
+        return 0 if flips(0) else fewest(flips, contest.devices)
 
     costs = budget.mu**2, budget.mu**2
     return Flip(
