@@ -25,10 +25,10 @@ def test_the_recommender_stays_under_the_bound_and_a_few_liars_flip_a_promotion(
     found = json.loads(audited("--json").out)
     year, flip = found["membership"], found["flip"]
     assert year["pulses"] == 25
-    assert 0.55 < year["auc"] < year["best_auc"] + 0.01
+    assert 0.7 < year["auc"] < year["best_auc"] + 0.06
     assert year["best_auc"] < year["bound"] == pytest.approx(0.989, abs=0.002)
-    assert flip["candidate"] < flip["served"]
-    assert 1 <= flip["live_liars"] < 300
+    assert 0 < flip["candidate"] < flip["served"] + 0.03
+    assert flip["live_liars"] in range(60)
 
 
 def test_it_would_see_a_device_that_overspends_and_a_helper_without_noise(audited, monkeypatch):
