@@ -26,10 +26,20 @@ class Gain(msgspec.Struct, frozen=True):
     margin: float | None
 
     @classmethod
-    def in_mean(cls, ours: ArrayLike, theirs: ArrayLike, comparisons: int = 1) -> Self:
-        """From one figure for each person, of which more is better."""
+    def in_mean(
+        cls,
+        ours: ArrayLike,
+        theirs: ArrayLike,
+        comparisons: int = 1,
+        *,
+        people: ArrayLike | None = None,
+    ) -> Self:
+        """From figures of which more is better: one for each person, or each with its person."""
         gains = np.subtract(ours, theirs, dtype=np.float64)
-        return cls._of(gains, np.ones(len(gains)), comparisons)
+        if people is None:
+            return cls._of(gains, np.ones(len(gains)), comparisons)
+        which = np.unique(people, return_inverse=True)[1]
+        return cls._of(np.bincount(which, gains), np.bincount(which), comparisons)
 
     @classmethod
     def in_rmse(

@@ -16,7 +16,7 @@ from hushrec.cli.options import (
     grouped,
 )
 from hushrec.cli.output import note, print_json, print_table, say, size, watching
-from hushrec.cli.results import describe
+from hushrec.cli.results import MEASURES, describe, judged
 from hushrec.errors import InputError
 
 if TYPE_CHECKING:
@@ -82,6 +82,7 @@ def compare(
         print_json(result.as_dict())
     else:
         _show(result)
+        _show_gains(result)
     for entry in result.entries:
         if entry.refused:
             note(f"{entry.model} did not run on {entry.sum}: {entry.refused}.")
@@ -125,3 +126,22 @@ def _show(result: "Comparison") -> None:
         say(f"\nMeans of {found['folds']} folds, ± their standard deviation.")
     say("Time is one training, for all parties; upload is one device's, for all rounds.\n")
     print_table([[row[name] for name in header] for row in rows], header, text_columns=3)
+
+
+def _show_gains(result: "Comparison") -> None:
+    """Each entry against the baseline, and against the entry that leads."""
+    *entries, simple = result.entries
+    over_baseline = [(entry, result.gains(entry, simple)) for entry in entries]
+    for key, label in MEASURES.items():
+        gains = [(entry, found[key]) for entry, found in over_baseline if key in found]
+        if not gains:
+            continue
+        leader = max(gains, key=lambda pair: pair[1].value)[0]
+        header = ["model", "sum", "over the baseline"]
+        rows = [[entry.model, entry.sum, judged(gain)] for entry, gain in gains]
+        if len(gains) > 1:
+            header.append(f"over {leader.model} on {leader.sum}")
+            for row, (entry, _) in zip(rows, gains, strict=True):
+                row.append(None if entry is leader else judged(result.gains(entry, leader)[key]))
+        say(f"\nGain in {label}, ± its 95% margin:")
+        print_table(rows, header, text_columns=4)

@@ -23,7 +23,7 @@ from hushrec.errors import HushrecError, InputError
 
 if TYPE_CHECKING:
     from hushrec.data.ratings import Ratings
-    from hushrec.evaluation.metrics import Evaluation
+    from hushrec.evaluation.metrics import Evaluation, Scored
     from hushrec.models.learner import Learner
 
 app = command_group()
@@ -135,7 +135,7 @@ def evaluate(
 
 def _over_masks(
     learner: "Learner", train: "Ratings", held: "Ratings", simulating: Simulating
-) -> "Evaluation | str":
+) -> "Scored | str":
     """The same training without proofs, or why it failed."""
     from hushrec.evaluation import metrics
     from hushrec.evaluation.comparison import Stages
@@ -146,7 +146,7 @@ def _over_masks(
             stage = Stages(watcher, 1, quiet=True)
             stage.begin("training again, over masks")
             conditions = replace(simulating, sum="masks").keywords()
-            return metrics.evaluate(simulate(learner, train, watcher=stage, **conditions), held)
+            return metrics.scored(simulate(learner, train, watcher=stage, **conditions), held)
     except HushrecError as error:
         return str(error)
 

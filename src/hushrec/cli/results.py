@@ -11,9 +11,12 @@ from hushrec.cli.output import note, print_table, say, size
 
 if TYPE_CHECKING:
     from hushrec.data.ratings import Ratings
-    from hushrec.evaluation.metrics import Evaluation
+    from hushrec.evaluation.metrics import Evaluation, Scored
     from hushrec.evaluation.trial import Trial
+    from hushrec.margins import Gain
 
+
+MEASURES = {"rmse": "RMSE", "ndcg10": "nDCG@10"}
 
 ReportFile = Annotated[
     Path | None,
@@ -38,9 +41,31 @@ def show_accuracy(trial: "Trial", test: "Ratings", seed: int | None) -> None:
     show_columns(beside_references(learner, trial, test, seed), test)
 
 
-def show_columns(columns: "Mapping[str, Evaluation]", test: "Ratings") -> None:
+def judged(gain: "Gain") -> str:
+    """The gain with its margin, and the verdict that the margin supports."""
+    if gain.margin is None:
+        return f"{gain}: cannot tell"
+    return f"{gain}: " + {"gain": "better", "loss": "worse"}.get(
+        gain.verdict, "no clear difference"
+    )
+
+
+def _show_gains(columns: "Mapping[str, Scored]") -> None:
+    (name, own), *rivals = columns.items()
+    rows = [
+        (f"over {other}", MEASURES[key], judged(gain))
+        for other, rival in reversed(rivals)
+        for key, gain in own.gains_over(rival).items()
+    ]
+    if rows:
+        say(f"\nGain of {name}, ± its 95% margin:")
+        print_table(rows, text_columns=3)
+
+
+def show_columns(columns: "Mapping[str, Scored]", test: "Ratings") -> None:
     """A trial's evaluation, then those that it is compared with."""
-    cost = next(iter(columns.values()))
+    figures = [each.figures for each in columns.values()]
+    cost = figures[0]
     labels = {
         "rmse": "RMSE",
         "mae": "MAE",
@@ -51,9 +76,10 @@ def show_columns(columns: "Mapping[str, Evaluation]", test: "Ratings") -> None:
         "recall20": "recall@20",
         "coverage": "coverage",
     }
-    rows = [(text, *(getattr(c, key) for c in columns.values())) for key, text in labels.items()]
+    rows = [(text, *(getattr(c, key) for c in figures)) for key, text in labels.items()]
     say(f"\nAccuracy on {len(test):,} held-out rows (baseline: averages and most popular):")
     print_table([row for row in rows if row[1] is not None], (cost.model, *columns))
+    _show_gains(columns)
     privacy = f"ε = {cost.epsilon:.4g}, δ = {cost.delta:g}" if cost.epsilon else "no limit: exact"
     say("\nCost:")
     spent = {
@@ -84,7 +110,7 @@ def _show_deployed(cost: "Evaluation") -> None:
     print_table(rows, text_columns=2)
 
 
-def show_cheating(cheaters: int, by_sum: "Mapping[str, Evaluation | str]") -> None:
+def show_cheating(cheaters: int, by_sum: "Mapping[str, Scored | str]") -> None:
     """Each sum has its evaluation, or why its training failed."""
     if not cheaters:
         return
@@ -94,14 +120,14 @@ def show_cheating(cheaters: int, by_sum: "Mapping[str, Evaluation | str]") -> No
         "rejected_devices": "devices rejected",
         "lost_rounds": "rounds lost",
     }
-    rows = [
-        (text, *(getattr(e, key, None) for e in by_sum.values())) for key, text in labels.items()
-    ]
+    figures = [getattr(each, "figures", None) for each in by_sum.values()]
+    rows = [(text, *(getattr(e, key, None) for e in figures)) for key, text in labels.items()]
     say(f"\nWith {cheaters:,} more devices, whose vectors are far over the bound:")
     print_table([row for row in rows if any(cell is not None for cell in row[1:])], ("", *by_sum))
     for name, found in by_sum.items():
         if isinstance(found, str):
             say(f"Over {name}, {found}.")
+    _show_gains({name: found for name, found in by_sum.items() if not isinstance(found, str)})
 
 
 def show_by_time(found: "Evaluation | None") -> None:

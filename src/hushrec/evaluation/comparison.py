@@ -1,7 +1,8 @@
 """Models and sums side by side, on the same folds."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +12,12 @@ from msgspec.structs import fields
 from hushrec.data.ratings import Ratings
 from hushrec.errors import HushrecError, InputError
 from hushrec.evaluation.baseline import baseline
-from hushrec.evaluation.metrics import Evaluation, evaluate
+from hushrec.evaluation.metrics import Answers, Evaluation, Scored, scored
 from hushrec.evaluation.simulation.conditions import Conditions
 from hushrec.evaluation.simulation.run import simulate
 from hushrec.evaluation.trial import Trial, Watcher
 from hushrec.limits import check_setting
+from hushrec.margins import Gain
 from hushrec.models.drivers import exact_figures, prepare
 from hushrec.models.learner import Learner
 from hushrec.protocol.sums.registry import sum_named
@@ -37,6 +39,12 @@ class Entry:
     sum: str | None
     folds: tuple[Evaluation, ...] = ()
     refused: str | None = None
+    answers: tuple[Answers, ...] = field(default=(), repr=False, compare=False)
+
+    def with_fold(self, fold: Scored) -> "Entry":
+        return replace(
+            self, folds=(*self.folds, fold.figures), answers=(*self.answers, fold.answers)
+        )
 
     def as_dict(self) -> dict[str, Any]:
         """Means over the folds, and two sample deviations."""
@@ -55,14 +63,28 @@ class Comparison:
 
     entries: tuple[Entry, ...]
 
+    def gains(self, entry: Entry, rival: Entry) -> dict[str, Gain]:
+        """In `rmse` and `ndcg10`, over all folds. The margins allow for reading any pair."""
+        if entry is rival or entry.refused or rival.refused:
+            return {}
+        pairs = math.comb(sum(not each.refused for each in self.entries), 2)
+        return Answers.joined(entry.answers).gains_over(Answers.joined(rival.answers), pairs)
+
     def as_dict(self) -> dict[str, Any]:
-        rows = [entry.as_dict() for entry in self.entries]
-        return {"folds": len(self.entries[-1].folds), "rows": rows}
+        return {"folds": len(self.entries[-1].folds), "rows": [*map(self._row, self.entries)]}
 
     def table(self) -> "pl.DataFrame":
         import polars as pl
 
-        return pl.DataFrame([entry.as_dict() for entry in self.entries], infer_schema_length=None)
+        return pl.DataFrame(self.as_dict()["rows"], infer_schema_length=None)
+
+    def _row(self, entry: Entry) -> dict[str, Any]:
+        gains = self.gains(entry, self.entries[-1])
+        return entry.as_dict() | {
+            f"{key}_{name}": getattr(gains.get(key), part, None)
+            for key in _SPREADS
+            for name, part in (("gain", "value"), ("margin", "margin"), ("verdict", "verdict"))
+        }
 
 
 def compare(
@@ -94,21 +116,21 @@ def compare(
 
     entries = {(label, name): Entry(label, name) for label in labelled for name in terms}
     stages = Stages(watcher or Watcher(), len(entries) * (folds if test is None else 1))
-    simple = []
+    simple = Entry("baseline", None)
     for train, held in splits:
-        simple.append(evaluate(baseline(train), held))
+        simple = simple.with_fold(scored(baseline(train), held))
         for (label, name), entry in entries.items():
             stages.begin(f"{label} on {name}")
             if entry.refused:
                 continue
             try:
                 trial = simulate(labelled[label], train, watcher=stages, **terms[name])
-                entries[label, name] = replace(entry, folds=(*entry.folds, evaluate(trial, held)))
+                entries[label, name] = entry.with_fold(scored(trial, held))
             except HushrecError as error:
                 entries[label, name] = Entry(label, name, refused=str(error))
     if all(entry.refused for entry in entries.values()):
         raise InputError(next(iter(entries.values())).refused)
-    return Comparison((*entries.values(), Entry("baseline", None, tuple(simple))))
+    return Comparison((*entries.values(), simple))
 
 
 def folded(ratings: Ratings, folds: int, seed: int | None) -> Iterator[tuple[Ratings, Ratings]]:
@@ -123,13 +145,13 @@ def folded(ratings: Ratings, folds: int, seed: int | None) -> Iterator[tuple[Rat
 
 def beside_references(
     learner: Learner, trial: Trial, test: Ratings, seed: int | None
-) -> dict[str, Evaluation]:
+) -> dict[str, Scored]:
     """The trial, then the same learner without noise if it had any, then the baseline."""
     train, noisy = trial.ratings, bool(trial.cost.epsilon)
-    columns = {"private" if noisy else "exact": evaluate(trial, test)}
+    columns = {"private" if noisy else "exact": scored(trial, test)}
     if noisy:
-        columns["no noise"] = evaluate(Trial(learner.fit(train, seed=seed), train), test)
-    return columns | {"baseline": evaluate(baseline(train), test)}
+        columns["no noise"] = scored(Trial(learner.fit(train, seed=seed), train), test)
+    return columns | {"baseline": scored(baseline(train), test)}
 
 
 class Stages(Watcher):

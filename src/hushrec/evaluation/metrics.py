@@ -1,7 +1,8 @@
 """How well a model predicts and ranks ratings that it has not seen."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -11,6 +12,7 @@ from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.data.ratings import Ratings
 from hushrec.errors import InputError
 from hushrec.evaluation.trial import Cost, Trial, check_readable
+from hushrec.margins import Gain
 from hushrec.models.model import Model
 
 
@@ -49,8 +51,46 @@ class Evaluation(Cost, frozen=True, kw_only=True):
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """How each tested person fared: the nDCG@10 of their list, and each prediction's miss."""
+
+    lists: Floats
+    listed_for: Positions
+    misses: Floats
+    missed_for: Positions
+
+    @classmethod
+    def joined(cls, folds: Sequence[Self]) -> Self:
+        return cls(
+            *(np.concatenate([getattr(f, part.name) for f in folds]) for part in fields(cls))
+        )
+
+    def gains_over(self, rival: Self, comparisons: int = 1) -> dict[str, Gain]:
+        """On the same test rows: in `ndcg10` and, if both predict ratings, in `rmse`."""
+        gains = {}
+        if len(self.misses) and len(rival.misses):
+            gains["rmse"] = Gain.in_rmse(self.misses, rival.misses, self.missed_for, comparisons)
+        gains["ndcg10"] = Gain.in_mean(self.lists, rival.lists, comparisons, people=self.listed_for)
+        return gains
+
+
+@dataclass(frozen=True)
+class Scored:
+    figures: Evaluation
+    answers: Answers
+
+    def gains_over(self, rival: Self) -> dict[str, Gain]:
+        return self.answers.gains_over(rival.answers)
+
+
 def evaluate(trial: Trial, test: Ratings) -> Evaluation:
     """Score every test row. Users and items are matched by id, and may be new."""
+    return scored(trial, test).figures
+
+
+def scored(trial: Trial, test: Ratings) -> Scored:
+    """The evaluation, with what a margin needs."""
     if not isinstance(trial, Trial):
         raise InputError(
             f"expected a trial, not a {type(trial).__name__}; "
@@ -67,21 +107,25 @@ def evaluate(trial: Trial, test: Ratings) -> Evaluation:
     items = model.catalogue.positions(test.catalogue)[held.items]
 
     errors: dict[str, Any] = {}
+    misses = np.zeros(0)
     fallback = (items < 0) | (known.counts[held.owners] == 0)
     if model.predicts_ratings and model.scale:
         predicted = model.estimates(known, held.owners, items)
-        measured = errors_of(predicted.values - held.values, held.owners, model.scale.span)
+        misses = predicted.values - held.values
+        measured = errors_of(misses, held.owners, model.scale.span)
         errors, fallback = msgspec.structs.asdict(measured), predicted.fallback
     listable = trial.shelved.catalogue.positions(test.catalogue)[held.items]
     found = hits(trial.shelved, _before(known, held), held.owners, listable, 20)
-    return Evaluation(
+    lists = ndcg(found, held.counts, 10)
+    figures = Evaluation(
         model=model.learner.name,
-        ndcg10=float(ndcg(found, held.counts, 10).mean()),
+        ndcg10=float(lists.mean()),
         recall20=float((found.sum(1) / held.counts).mean()),
         coverage=float(1 - fallback.mean()),
         **errors,
         **msgspec.structs.asdict(trial.cost),
     )
+    return Scored(figures, Answers(lists, tested, misses, tested[held.owners[: len(misses)]]))
 
 
 def _before(known: Profiles, held: Profiles) -> Profiles:

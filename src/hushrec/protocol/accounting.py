@@ -40,3 +40,8 @@ def _boundary(holds: Callable[[float], bool], high: float) -> float:
         middle = (low + high) / 2
         low, high = (middle, high) if holds(middle) else (low, middle)
     return low
+
+
+def best_guess(epsilon: float, delta: float = DEFAULT_DELTA) -> float:
+    """How often the best test tells two equally likely versions of a person apart: Φ(μ/2)."""
+    return (1 + math.erf(mu_of(epsilon, delta) / math.sqrt(8))) / 2

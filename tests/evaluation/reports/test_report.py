@@ -14,8 +14,9 @@ from hushrec.evaluation.comparison import beside_references
 from hushrec.evaluation.reports import charts, sweeps
 from hushrec.evaluation.reports import training as report
 from hushrec.evaluation.reports.charts import Chart, Series
-from hushrec.evaluation.reports.curves import ERROR, LISTS, Curve, Point
+from hushrec.evaluation.reports.curves import ERROR, Curve, Point
 from hushrec.evaluation.simulation.conditions import Conditions
+from hushrec.margins import Gain
 
 RATINGS = planted_ratings(users=24, items=16, density=0.6)
 TRAIN, TEST = RATINGS.split(random_state=0)
@@ -26,9 +27,13 @@ def words(html):
     return " ".join(unescape(re.sub(r"<style>.*?</style>|<[^>]*>", "", html, flags=re.S)).split())
 
 
-def curve(*runs, measure=ERROR):
-    points = tuple(Point(10**n, each, 1.0) for n, each in enumerate(runs))
-    return Curve("ε", measure, "model", "baseline", points)
+def curve(*runs):
+    """At ε = 0.1, 1, 10 and 100, against a baseline of 1, with margins of 0.05."""
+    points = [
+        Point(10**n, each, 1.0, tuple(Gain(1 - run, 0.05) for run in each), Gain(-0.08, 0.01))
+        for n, each in enumerate(runs, -1)
+    ]
+    return Curve("ε", ERROR, "model", "baseline", tuple(points), {"without noise": 0.8})
 
 
 @pytest.fixture
@@ -55,25 +60,34 @@ def page_of(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("runs", "said"),
     [
-        ([(1.1,), (0.9,), (0.8,)], "still beats the baseline is 10,"),
-        ([(0.9,), (1.1,), (0.8,)], "still beats the baseline is 100,"),
-        ([(1.1,), (0.5, 1.01), (0.8, 0.9)], "still beats the baseline is 100,"),
-        ([(1.2,), (1.1,), (1.0,)], "No ε that was tried beats the baseline"),
-        ([(1.2,), (0.9,), (1.1,)], "No ε reliably beats the baseline"),
+        ([(1.1,), (0.9,), (0.8,), (0.8,)], "Choose ε = 1 for"),
+        ([(0.9,), (1.1,), (0.8,), (0.8,)], "Choose ε = 10 for"),
+        ([(1.1,), (0.5, 0.96), (0.8, 0.9), (0.8,)], "Choose ε = 10 for"),
+        ([(1.2,), (1.1,), (0.99,), (0.8,)], "recommended. The baseline is beaten only where next"),
+        ([(1.2,), (1.1,), (1.0,), (0.96,)], "recommended. None that was tried is shown"),
+        ([(1.2,), (0.9,), (1.1,), (0.8,)], "may have been luck"),
     ],
 )
-def test_the_smallest_epsilon_must_win_in_every_run_and_at_every_larger_one(page_of, runs, said):
-    assert said in page_of(QUICK, {"epsilon": curve(*runs)})
+def test_the_advised_epsilon_protects_and_wins_beyond_its_margin_in_every_run(page_of, runs, said):
+    page = page_of(QUICK, {"epsilon": curve(*runs)})
+    assert said in page
+    assert (
+        "100 Next to nothing guessed right up to 100 times in 100 Ratings are missed by 10.0%"
+        in page
+    )
 
 
-def test_lists_win_by_being_higher():
-    assert curve((0.9,), (1.1,), measure=LISTS).first_win == 10
+def test_a_handful_of_people_give_no_verdict(page_of):
+    few = sweeps.only(TEST, TEST.profiles.counts.nonzero()[0][:5])
+    assert "is not shown to differ from the baseline" in page_of(QUICK, test=few)
 
 
 @pytest.mark.parametrize(
     ("learner", "conditions", "said", "unsaid"),
     [
-        (QUICK, {}, ["one of the two servers is honest", "about 90%"], ["no noise. What", "Two"]),
+        (QUICK, {}, ["one of the two servers is honest", "82 times"], ["no noise. What", "Two"]),
+        (QUICK, {}, ["sum proved", "whose proof failed", "cannot outweigh"], ["opener"]),
+        (QUICK, {"sum": "masks"}, ["server or device can skew"], ["whose proof"]),
         (QUICK, {"sum": "paillier"}, ["Both servers follow"], ["one of the two", "share a device"]),
         (
             QUICK,
@@ -114,8 +128,8 @@ def test_a_sweep_s_last_point_is_the_secure_run():
     curves = sweeps.sweep(QUICK, TRAIN, TEST, given, columns, hushrec.Watcher())
     assert [point.x for point in curves["devices"].points] == [12, 24]
     for fewer, last in (curves[varied].points for varied in ("devices", "rounds")):
-        assert last.runs == (columns["exact"].rmse,) != fewer.runs
-        assert last.rival == columns["baseline"].rmse
+        assert last.runs == (columns["exact"].figures.rmse,) != fewer.runs
+        assert last.rival == columns["baseline"].figures.rmse
     assert len(set(curves["epsilon"].points[-1].runs)) == 3
 
 

@@ -54,6 +54,9 @@ def test_a_training_report_shows_text_as_text_and_works_from_the_keyboard(opened
     assert set(page.locator("#lists li").all_inner_texts()) == {HOSTILE}
     assert page.locator(".plot").count() == 3
     assert "same integers" in page.inner_text("#sweeps")
+    protects = page.locator("#choice td:nth-child(2)").all_inner_texts()
+    assert [re.search(r"(\d+) times", text)[1] for text in protects] == ["55", "82"]
+    assert page.locator("#accuracy .badge").count() == 4
     assert not page.is_visible("#epsilon table")
     page.focus("#epsilon summary")
     page.keyboard.press("Enter")

@@ -7,8 +7,10 @@ from statistics import fmean
 
 from hushrec.evaluation.metrics import Evaluation
 from hushrec.evaluation.reports.charts import Chart, Series
+from hushrec.evaluation.reports.protection import Protection
+from hushrec.margins import Gain, Verdict
 
-EPSILONS = (0.5, 1, 2, 5, 10, 20, 50, 100)
+EPSILONS = (0.5, 1, 2, 5, 10, 20, 50)
 EPSILON_LABEL = "ε (smaller is more private)"
 
 
@@ -23,9 +25,6 @@ class Measure:
     def of(self, evaluation: object) -> float:
         return float(getattr(evaluation, self.key))
 
-    def beats(self, figure: float, rival: float) -> bool:
-        return figure < rival if self.lower_is_better else figure > rival
-
 
 ERROR = Measure("rmse", "Rating error (RMSE), lower is better", lower_is_better=True)
 LISTS = Measure("ndcg10", "List quality (nDCG@10), higher is better", lower_is_better=False)
@@ -38,11 +37,27 @@ def measure_for(run: Evaluation) -> Measure:
 
 @dataclass(frozen=True)
 class Point:
-    """The figure of each repeated run at `x`, and the figure to beat there."""
+    """The figure of each repeated run at `x`, and the figure to beat there.
+
+    `gains` are each run's over that rival, and `cost` the middle one's over no noise.
+    """
 
     x: float
     runs: tuple[float, ...]
     rival: float
+    gains: tuple[Gain, ...]
+    cost: Gain
+
+    @property
+    def gain(self) -> Gain:
+        """The weakest run's, since one lucky draw of the noise is no win."""
+        return min(self.gains, key=lambda each: (each.verdict == "gain", each.value))
+
+    @property
+    def verdict(self) -> Verdict:
+        """What every run shows."""
+        first, *others = {each.verdict for each in self.gains}
+        return "no gain" if others else first
 
     @property
     def mean(self) -> float:
@@ -61,24 +76,6 @@ class Curve:
     levels: Mapping[str, float] = field(default_factory=dict)
     log_x: bool = True
 
-    def wins(self, point: Point) -> bool:
-        """One lucky draw of the noise is no win."""
-        return all(self.measure.beats(run, point.rival) for run in point.runs)
-
-    @property
-    def ever_wins(self) -> bool:
-        return any(map(self.wins, self.points))
-
-    @property
-    def first_win(self) -> float | None:
-        """The smallest x from which every run beats the rival, at every larger x too."""
-        first = None
-        for point in reversed(self.points):
-            if not self.wins(point):
-                break
-            first = point.x
-        return first
-
     @property
     def chart(self) -> Chart:
         x, runs = [point.x for point in self.points], [point.runs for point in self.points]
@@ -89,3 +86,14 @@ class Curve:
         ]
         ticks = x[:1] + [b for a, b in pairwise(x) if not self.log_x or b > 1.4 * a]
         return Chart(self.x_label, self.measure.label, series, self.levels, ticks, self.log_x)
+
+
+@dataclass(frozen=True)
+class Trade(Protection):
+    """One ε, with what it protects and what it costs."""
+
+    point: Point
+
+    @property
+    def helps(self) -> bool:
+        return self.point.verdict == "gain"

@@ -1,8 +1,6 @@
 """One self-contained page on a partnership, for someone who must judge its privacy."""
 
 from dataclasses import dataclass, replace
-from itertools import takewhile
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -24,6 +22,7 @@ from hushrec.evaluation.reports.personas import (
     personas,
     rare_items,
 )
+from hushrec.evaluation.reports.protection import Protection, smallest_helpful
 from hushrec.evaluation.reports.sweeps import nested_samples, only
 from hushrec.evaluation.reports.training import write_page
 from hushrec.evaluation.trial import Watcher
@@ -32,7 +31,7 @@ from hushrec.partner.company import Company
 from hushrec.partner.schemes import DEFAULT_NEIGHBOURS, TASTES, scheme_named
 from hushrec.partner.tastes.alone import Alone
 from hushrec.partner.tastes.worth import Measure
-from hushrec.protocol.accounting import DEFAULT_DELTA, DEFAULT_EPSILON, mu_of
+from hushrec.protocol.accounting import DEFAULT_DELTA
 
 _EPSILONS = (1, 3, 6, 10)
 _SMALLEST_KEY = 2048
@@ -58,20 +57,14 @@ class Partnership:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Choice(Protection):
     """One ε, with what it protects and what B gains at it."""
 
-    epsilon: float
     result: PartnerEvaluation
 
     @property
-    def guess(self) -> float:
-        """How often the best test tells two equally likely versions of one value apart."""
-        return NormalDist().cdf(mu_of(self.epsilon) / 2)
-
-    @property
-    def protects(self) -> bool:
-        return self.epsilon <= DEFAULT_EPSILON
+    def helps(self) -> bool:
+        return self.result.verdict == "gain"
 
 
 def write_partner_report(
@@ -102,13 +95,6 @@ def write_partner_report(
         shared=_chart("Shared customers", by_shared),
         lists=_sample_lists(given) if noisy and result.shared_users else [],
     )
-
-
-def smallest_helpful(choices: list[Choice]) -> Choice | None:
-    """Of those that protect something, the first from which all show a gain. They rise in ε."""
-    useful = reversed([choice for choice in choices if choice.protects])
-    helpful = list(takewhile(lambda choice: choice.result.verdict == "gain", useful))
-    return helpful[-1] if helpful else None
 
 
 def _sweep(given: Partnership, result: PartnerEvaluation, watcher: Watcher) -> tuple[Runs, Runs]:

@@ -13,8 +13,15 @@ from hushrec.data.ratings import Ratings
 from hushrec.errors import HushrecError
 from hushrec.evaluation.baseline import baseline
 from hushrec.evaluation.comparison import Stages
-from hushrec.evaluation.metrics import Evaluation, evaluate
-from hushrec.evaluation.reports.curves import EPSILON_LABEL, EPSILONS, Curve, Point, measure_for
+from hushrec.evaluation.metrics import Scored, scored
+from hushrec.evaluation.reports.curves import (
+    EPSILON_LABEL,
+    EPSILONS,
+    Curve,
+    Measure,
+    Point,
+    measure_for,
+)
 from hushrec.evaluation.simulation.conditions import Conditions
 from hushrec.evaluation.simulation.run import simulate
 from hushrec.evaluation.trial import Trial, Watcher
@@ -46,13 +53,13 @@ def sweep(
     train: Ratings,
     test: Ratings,
     given: Conditions,
-    references: Mapping[str, Evaluation],
+    references: Mapping[str, Scored],
     watcher: Watcher,
 ) -> dict[Varied, Curve]:
     """The curves that apply to this learner. Every point is scored on all of `test`."""
     run, simple = next(iter(references.values())), references["baseline"]
-    measure = measure_for(run)
-    variants = _variants(learner, len(train.users), run.rounds or 1, given)
+    measure, noiseless = measure_for(run.figures), references.get("no noise", run)
+    variants = _variants(learner, len(train.users), run.figures.rounds or 1, given)
     stages = Stages(watcher, sum(_repeats(each, train) for each in variants), quiet=True)
     points: dict[Varied, list[Point]] = {varied: [] for varied in _LABELS}
     for each in variants:
@@ -66,13 +73,12 @@ def sweep(
             except HushrecError as error:
                 watcher.note(f"A run with {each.varied} = {each.x:g} is left out: {error}.")
                 continue
-            runs.append(measure.of(evaluate(Trial(model, train), test)))
+            runs.append(scored(Trial(model, train), test))
         if runs and len(part):
-            rival = simple if part is train else evaluate(Trial(baseline(part).model, train), test)
-            points[each.varied].append(Point(each.x, tuple(runs), measure.of(rival)))
+            rival = simple if part is train else scored(Trial(baseline(part).model, train), test)
+            points[each.varied].append(_point(each.x, measure, runs, rival, noiseless))
 
-    noiseless = references.get("no noise", run)
-    levels = {"epsilon": {"without noise": measure.of(noiseless)}}
+    levels = {"epsilon": {"without noise": measure.of(noiseless.figures)}}
     return {
         varied: Curve(
             _LABELS[varied],
@@ -86,6 +92,19 @@ def sweep(
         for varied, found in points.items()
         if len(found) > 1
     }
+
+
+def _point(
+    x: float, measure: Measure, runs: list[Scored], rival: Scored, noiseless: Scored
+) -> Point:
+    costs = sorted((run.gains_over(noiseless)[measure.key] for run in runs), key=lambda g: g.value)
+    return Point(
+        x,
+        tuple(measure.of(run.figures) for run in runs),
+        measure.of(rival.figures),
+        tuple(run.gains_over(rival)[measure.key] for run in runs),
+        costs[len(costs) // 2],
+    )
 
 
 def only(ratings: Ratings, people: Positions) -> Ratings:

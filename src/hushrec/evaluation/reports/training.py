@@ -1,19 +1,17 @@
 """One self-contained page on a trial, for someone who must judge its privacy."""
 
-import math
 import time
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
-from statistics import NormalDist
 from typing import Any
 
 from hushrec.data.files import FilePath, check_writable, replace_file
 from hushrec.data.ratings import Ratings
 from hushrec.errors import InputError
-from hushrec.evaluation.metrics import Evaluation
+from hushrec.evaluation.metrics import Scored
 from hushrec.evaluation.reports.charts import require_report_extra
-from hushrec.evaluation.reports.curves import measure_for
+from hushrec.evaluation.reports.curves import Trade, measure_for
 from hushrec.evaluation.reports.personas import (
     FEWEST_RATERS,
     LIST_LENGTH,
@@ -22,12 +20,13 @@ from hushrec.evaluation.reports.personas import (
     personas,
     rare_items,
 )
+from hushrec.evaluation.reports.protection import smallest_helpful
 from hushrec.evaluation.reports.sweeps import sweep
 from hushrec.evaluation.simulation.conditions import Conditions
 from hushrec.evaluation.trial import Trial, Watcher
 from hushrec.models.learner import Learner
 from hushrec.models.method import settings_of
-from hushrec.protocol.accounting import mu_of
+from hushrec.protocol.accounting import best_guess
 from hushrec.protocol.sums.registry import sum_named
 from hushrec.service.pages import render
 
@@ -59,13 +58,16 @@ def write_report(
     trial: Trial,
     test: Ratings,
     given: Conditions,
-    references: Mapping[str, Evaluation],
+    references: Mapping[str, Scored],
     *,
     source: str,
     watcher: Watcher,
 ) -> None:
     """`trial` is `learner` simulated under `given`, and `references` is `beside_references`."""
-    run = next(iter(references.values()))
+    own, *rivals = references.values()
+    run, curves = own.figures, sweep(learner, trial.ratings, test, given, references, watcher)
+    tried = curves["epsilon"].points if "epsilon" in curves else ()
+    trades = [Trade(point.x, point, delta=given.delta) for point in tried]
     write_page(
         path,
         "report_training.html",
@@ -75,19 +77,19 @@ def write_report(
         given=given,
         shared=sum_named(given.sum_name).shared,
         run=run,
-        references=references,
+        # Left to itself, a simulation runs `masks` in place of `proved`, with the same result.
+        deployed="proved" if run.epsilon and not given.sum else given.sum_name,
+        references={name: each.figures for name, each in references.items()},
+        gains=[own.gains_over(rival) for rival in rivals],
         measure=measure_for(run),
         settings=settings_of(trial.model.learner),
         notes=trial.notes,
-        telling=run.epsilon and _telling(run.epsilon, given.delta),
-        curves=sweep(learner, trial.ratings, test, given, references, watcher),
+        guess=run.epsilon and best_guess(max(run.epsilon, 0.01), given.delta),
+        curves=curves,
+        trades=trades,
+        advised=smallest_helpful(trades),
         lists=_sample_lists(trial),
     )
-
-
-def _telling(epsilon: float, delta: float) -> int:
-    """The best attacker's AUC against μ-Gaussian privacy, Φ(μ/√2), in percent."""
-    return round(100 * NormalDist().cdf(mu_of(max(epsilon, 0.01), delta) / math.sqrt(2)))
 
 
 def _sample_lists(trial: Trial) -> list[SampleList]:
