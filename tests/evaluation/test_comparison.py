@@ -71,14 +71,14 @@ def test_the_table_the_csv_and_the_json_agree(cli, file, tmp_path):
 def test_a_verdict_needs_a_gain_beyond_its_margin(cli, tmp_path):
     file = write_csv(tmp_path / "many.csv", planted_ratings(users=150, items=30))
     options = "--seed", 0, "--exact", "--sum", "plain"
-    twins = "--model", "factors:rounds=6", "--model", "factors:rounds=06", "--folds", 2
+    twins = "--model", "factors:rounds=6", "--model", "factors:rounds=6,rounds=6", "--folds", 2
     one, _, simple = json.loads(cli("compare", file, *options, *twins, "--json").out)["rows"]
     assert one["rmse_gain"] == pytest.approx(simple["rmse"] - one["rmse"], abs=1e-3)
     assert one["ndcg10_gain"] == pytest.approx(one["ndcg10"] - simple["ndcg10"], abs=1e-3)
     assert 0 < one["rmse_margin"] < one["rmse_gain"]
     assert (one["rmse_verdict"], simple["rmse_verdict"]) == ("gain", None)
     shown = cli("compare", file, *options, *twins).out
-    assert re.search(r"rounds=06 .*: better +\+0.0000 .*: cannot tell", shown)
+    assert re.search(r"6,rounds=6 .*: better +\+0.0000 .*: cannot tell", shown)
     shown = cli("evaluate", file, *options, "--rounds", 6).out
     assert re.search(r"over baseline +RMSE +\+0.\d+ ± 0.\d+: better", shown)
 

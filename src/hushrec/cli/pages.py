@@ -37,7 +37,7 @@ def ui(
     with (
         _until_stopped(),
         Device.open(folder) as device,
-        serving_jukebox(device, port) as address,
+        serving_jukebox(device, port, fetch=not len(device.catalogue)) as address,
         _announced({"Jukebox": address}, browser),
     ):
         while True:

@@ -43,6 +43,7 @@ from hushrec.protocol.device.person import (
 from hushrec.protocol.device.personal import PersonalServer
 from hushrec.protocol.device.sync import Send, run, sync
 from hushrec.protocol.ledger import Moment
+from hushrec.protocol.plan import read_plan
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.protocol.store import Records
 from hushrec.protocol.upgrades import DEVICE_SHELVES_V1
@@ -80,6 +81,9 @@ class Spending:
     exact_rounds: int
     quota_left: int | None
     """Items that may still be recommended in this period; None means no limit."""
+    period_left: float
+    """The share of the period's allowance that can still be spent, in μ²."""
+    lifetime_left: float
 
 
 class Device:
@@ -237,6 +241,15 @@ class Device:
         self._store.purge()
         return len(gone)
 
+    def restore(self, item: Id, events: Iterable[Event]) -> None:
+        """Undo: give an item these events, as `events` listed them, in place of those it has."""
+        name = as_id(item)
+        entries = [each for each in (checked(e, self._scale) for e in events) if each.item == name]
+        with self._store.transaction() as records:
+            others = [each for each in self._log.entries(records) if each.item != name]
+            self._log.rewrite(records, others)
+            self._log.extend(records, entries)
+
     def export(self) -> bytes:
         """Events and ledger, in the clear, for a new device. This one then reports no more."""
         self._change(consent=False)
@@ -301,6 +314,8 @@ class Device:
             period_days=budget.days,
             exact_rounds=own.attendance.exact_rounds,
             quota_left=quota_left,
+            period_left=float(own.ledger.allowances(budget, now)[0] / budget.mu**2),
+            lifetime_left=max(float(1 - own.ledger.lifetime[0] / budget.lifetime_mu**2), 0),
         )
 
     def sent(self) -> list[Sent]:
@@ -313,7 +328,10 @@ class Device:
         with self._store.snapshot() as records:
             notice, share = self._personal.notice(records), SETTINGS.need(records).share
             name = notice.device if notice else None
-            return Traffic(REQUESTS.get(records) or [], outcomes(records), name, bool(share))
+            plans = [(each.turn, read_plan(each.plan)) for each in notice.rounds] if notice else []
+            steps = ((turn.step, len(p.steps)) for turn, p in plans if p.track == "training")
+            requests = REQUESTS.get(records) or []
+            return Traffic(requests, outcomes(records), name, bool(share), next(steps, None))
 
     def consent_to_exact(self, given: bool = True) -> None:
         """The owner's consent to answers without noise. The deployment must allow them too."""

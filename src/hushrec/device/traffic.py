@@ -38,6 +38,8 @@ class Traffic:
     """The name that the recommender has for the token."""
     holds_key: bool
     """A key holder also asks for releases and answers them; `requests` omits that."""
+    training: tuple[int, int] | None
+    """The steps done, and all steps, of the training that was open at the last sync."""
 
 
 REQUESTS = expendable("requests", list[Exchange])

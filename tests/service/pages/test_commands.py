@@ -55,7 +55,7 @@ def test_the_demo_trains_with_a_real_device_and_opens_both_pages(page, tmp_path)
         operator, jukebox = opened(tmp_path, 2)
         page.goto(jukebox)
         expect(page.locator("#list li")).to_have_count(10)
-        rounds = page.locator("#reports .badge").all_inner_texts()
+        rounds = page.locator("#reports .badge").all_text_contents()
         assert set(rounds) == {"acknowledged"}
         page.goto(operator)
         expect(page.locator("#training td.figure")).to_have_text(["8"] * len(rounds))
@@ -69,7 +69,7 @@ def test_the_demo_trains_with_a_real_device_and_opens_both_pages(page, tmp_path)
 def test_the_device_page_keeps_its_secret_off_the_browsers_command_line(device, tmp_path):
     with serving(tmp_path, signal.SIGINT, "device", "ui", tmp_path / "u0") as printed:
         address = next(printed)
-        assert "No model yet" in httpx.get(address).text
+        eventually(lambda: "Song i" in httpx.get(address).text)
         assert address.rpartition("/")[2] not in opened(tmp_path, 1)[0]
 
 

@@ -1,5 +1,7 @@
 """The Jukebox page in a browser, on a real device of a real deployment."""
 
+from threading import Event
+
 import httpx
 import pytest
 from deployed import POLICY, enrolled, finish, running, start
@@ -11,9 +13,11 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.scale import Scale
 from hushrec.io.documents import document_bytes
 from hushrec.io.link import Link
+from hushrec.protocol.ledger import Budget
 from hushrec.protocol.refusals import Cause
-from hushrec.service.pages.jukebox import TitleSearch, levels
+from hushrec.service.pages.jukebox import levels
 from hushrec.service.pages.jukebox_app import serving_jukebox
+from hushrec.service.pages.search import TitleSearch
 
 pytestmark = pytest.mark.xdist_group("pages")
 
@@ -37,11 +41,12 @@ def test_from_nothing_to_a_personal_list_by_keyboard(page, device, address):
     page.on("request", lambda request: asked.append(request.url))
     page.goto(address)
     expect(page.locator("#list")).to_contain_text("No model yet")
-    expect(page.locator("#found")).to_contain_text("No catalogue yet")
+    expect(page.locator("#found")).to_contain_text("No titles yet")
     assert not device.traffic().requests
     for key in ["Tab"] * 3 + ["Enter"]:
         page.keyboard.press(key)
-    expect(page.locator("#list")).to_contain_text("Not personal yet")
+    expect(page.locator("#list")).to_contain_text("Titles to start with")
+    expect(page.locator("#connection")).to_contain_text("up to date, and no report was due")
     synced = device.traffic().requests
 
     page.keyboard.press("Tab")
@@ -55,7 +60,7 @@ def test_from_nothing_to_a_personal_list_by_keyboard(page, device, address):
     expect(page.locator("#list .title")).to_have_text(listed(device))
     assert "Déjà Vu" not in listed(device)
     because = ["because you liked Déjà Vu"] * len(device.explain(device.recommend().items))
-    expect(page.locator("#list li small")).to_have_text(because)
+    expect(page.locator("#list li small", has_text="because")).to_have_text(because)
 
     for key in ["Tab", "Enter"]:
         page.keyboard.press(key)
@@ -63,6 +68,78 @@ def test_from_nothing_to_a_personal_list_by_keyboard(page, device, address):
     assert device.ratings == {}
     assert device.traffic().requests == synced
     assert all(url.startswith(address) for url in asked)
+
+
+def test_a_double_click_changes_one_title_and_a_removal_can_be_undone(page, device, address):
+    def slow_double_click(name, within):
+        button = page.locator(within).get_by_role("button", name=name, exact=True).first
+        button.hover()
+        box = button.bounding_box()
+        with page.expect_response(lambda reply: reply.request.method == "GET"):
+            button.click()
+        page.mouse.click(box["x"] + 9, box["y"] + 9)
+        expect(page.locator(".settling")).to_have_count(0)
+
+    device.sync()
+    device.import_ratings({"i3": 2, "i4": 4})
+    device.rate("i4", 5, time=1e9, tags=["jazz"])
+    before = device.events
+    page.goto(address)
+    slow_double_click("Remove", "#mine")
+    assert device.ratings == {"i3": 2}
+    press(page, "Undo")
+    expect(page.locator("#mine li")).to_have_count(2)
+    assert device.events == before
+    slow_double_click("5", "#list")
+    assert len(device.ratings) == 3
+
+    first, *_ = listed(device)
+    press(page, "Not interested")
+    expect(page.locator("#news")).to_contain_text("will not be offered")
+    assert first not in listed(device)
+    page.reload()
+    expect(page.locator("#news")).to_be_empty()
+    page.get_by_role("button", name="Bring back").click()
+    expect(page.locator("#list .title").first).to_have_text(first)
+
+    page.fill("#q", "=1+1")
+    expect(page.locator("#found .title").first).to_have_text("=1+1")
+    for width in 1200, 320:
+        page.set_viewport_size({"width": width, "height": 700})
+        (button := page.locator("#found button").nth(2)).scroll_into_view_if_needed()
+        place = button.bounding_box()
+        press(page, "3" if width == 1200 else "Remove", "#found")
+        expect(button).to_have_attribute("aria-pressed", str(width == 1200).lower())
+        assert button.bounding_box() == place
+
+
+def test_privacy_is_in_plain_words_and_its_figures_are_a_click_away(page, device, tmp_path):
+    policy = replace(device.deployment.policy, budget=Budget(), allow_exact=False)
+    deployment = replace(device.deployment, policy=policy)
+    (file := tmp_path / "usual.toml").write_bytes(document_bytes(deployment, ""))
+    with Device.open(tmp_path / "usual", file) as usual, serving_jukebox(usual) as address:
+        page.goto(address)
+        shown = page.inner_text("main")
+        assert "up to 82 times in 100" in shown
+        assert shown.count("100% left") == 2
+        assert not set("εδμ") & set(shown)
+        page.locator("#budget summary").click()
+        assert "ε = 0 of 20" in page.inner_text("#budget")
+
+
+def test_a_server_that_hangs_is_told_and_the_page_goes_on(page, device, address, monkeypatch):
+    device.sync()
+    answers, send = Event(), httpx.HTTPTransport.handle_request
+    monkeypatch.setattr(
+        httpx.HTTPTransport, "handle_request", lambda *sent: answers.wait(60) and send(*sent)
+    )
+    page.goto(address)
+    press(page, "Sync")
+    expect(page.locator("#connection")).to_contain_text("Syncing")
+    press(page, "4", "#list")
+    expect(page.locator("#mine li")).to_have_count(1)
+    answers.set()
+    expect(page.locator("#connection")).to_contain_text("up to date")
 
 
 def test_titles_ids_and_queries_stay_text(page, device, address):
@@ -99,7 +176,9 @@ def test_a_report_is_shown_as_pending_then_as_it_was_answered(
     expect(page.locator("#list .title")).to_have_text(listed(device))
     press(page, "Sync")
     expect(page.locator("#reports .badge")).to_have_text(["acknowledged"])
-    expect(page.locator("#connection")).to_have_text("Synced. A report was sent.")
+    expect(page.locator("#connection")).to_contain_text("Your scrambled report was sent.")
+    expect(page.locator("#connection")).not_to_contain_text("Offline")
+    expect(page.locator("#list")).to_contain_text("being trained: step 1 of")
     expect(page.locator("#reports")).to_contain_text(device.sent()[0].beginning[:4].hex())
     expect(page.locator("#budget")).to_contain_text(f"ε = {device.budget().period_epsilon:.3g} of")
     expect(page.locator("#requests tbody tr")).to_have_count(len(device.traffic().requests))
@@ -141,7 +220,7 @@ def test_the_quota_limits_the_list_and_its_reasons(page, local, device, address)
     page.goto(address)
     expect(page.locator("#list li")).to_have_count(2)
     expect(page.locator("#list")).to_contain_text("quota is used up")
-    expect(page.locator("#budget")).to_contain_text("0 left")
+    expect(page.locator("#budget")).to_contain_text("suggestions0 left")
     shown = device.recommend().items
     device.import_ratings(dict.fromkeys(shown, 5))
     assert not device.explain(device.catalogue)
@@ -152,7 +231,7 @@ def test_the_quota_limits_the_list_and_its_reasons(page, local, device, address)
     expect(page.locator("#mine li")).to_have_count(2)
 
 
-@pytest.mark.parametrize("scale", [None, Scale(-10, 10)], ids=["plays", "wide"])
+@pytest.mark.parametrize("scale", [None, Scale(-10, 10, 0.5)], ids=["plays", "wide"])
 def test_other_scales_work_even_without_scripts(browser, device, tmp_path, scale):
     deployment = replace(device.deployment, policy=replace(device.deployment.policy, scale=scale))
     (file := tmp_path / "other.toml").write_bytes(document_bytes(deployment, ""))
@@ -171,6 +250,10 @@ def test_other_scales_work_even_without_scripts(browser, device, tmp_path, scale
         page.get_by_role("link", name="Newer").click()
         latest = page.locator("#mine li small").first
         expect(latest).to_have_text("rated -7.5" if scale else "plays: 3")
+        if scale:
+            form, own = {"item": "song 0", "value": "5.555"}, {"Origin": address.rpartition("/")[0]}
+            told = httpx.post(address, data=form, headers=own, follow_redirects=True).text
+            assert "in steps of 0.5" in told
         assert other.ratings["song 0"] == (-7.5 if scale else 3)
 
 
@@ -251,9 +334,25 @@ def test_another_site_that_knows_the_address_cannot_read_post_or_frame(
 def test_search_puts_short_titles_first_and_hides_withdrawn_ones_unless_rated():
     titles = {f"{n}": f"Shut Up {n}" for n in range(20)} | {"up": "Up", "gone": "Up!"}
     search = TitleSearch(Catalogue(titles, titles, ["gone"]))
-    assert search.matches("up", []) == (["up", *"012345678"], 21)
-    assert search.matches("UP", ["gone", "cups"])[0][:3] == ["up", "gone", "cups"]
-    assert search.matches(" ", []) == ([], 0)
+    assert search.matches("up", [], 10) == (["up", *"012345678"], 21)
+    assert search.matches("UP", ["gone", "cups"], 2) == (["up", "gone"], 23)
+    assert search.matches(" ", [], 10) == ([], 0)
+
+
+def test_search_finds_names_as_people_type_them():
+    typed = {
+        "The The - Soul Mining": ["the the"],
+        "R.E.M. - Murmur": ["rem", "R.E.M", "r.e.m. murmur"],
+        "Guns N\u2019 Roses": ["guns n' roses", "guns n roses"],
+        "Jane's Addiction": ["janes", "jane\u2019s"],
+        "Røyksopp": ["royksopp", "RØYK"],
+        "AC/DC": ["acdc", "ac dc", "ac-dc"],
+        "!!! - Myth Takes": ["!!!"],
+        "東京事変": ["東京"],
+    }
+    search = TitleSearch(Catalogue([*typed, "The Who", "Them", "Cream", "Remix", "Harem"]))
+    for title, queries in typed.items():
+        assert [search.matches(query, [], 1)[0] for query in queries] == [[title]] * len(queries)
 
 
 def test_a_short_scale_gets_a_button_for_each_step():

@@ -26,6 +26,7 @@ def test_it_follows_a_round_and_the_helper_by_itself(page, local, device):
     page.keyboard.press("Enter")
     expect(page.locator("#models tbody")).to_contain_text("served")
     expect(page.locator("#now")).to_contain_text("healthy")
+    expect(page.locator("#quality")).to_contain_text("Version 1 is served: the first model")
 
     start(local)
     device.sync()
@@ -34,13 +35,30 @@ def test_it_follows_a_round_and_the_helper_by_itself(page, local, device):
     expect(page.locator("#refusals")).to_contain_text("unauthorised")
     local.stop("helper")
     try:
-        expect(page.locator("#now")).to_contain_text("Cannot reach")
+        expect(page.locator("#now")).to_contain_text("No: the helper is failing")
+        assert "cannot reach" in page.inner_text("#now")
+        assert "wait for more" not in page.inner_text("#now")
     finally:
         local.start("helper")
     assert token(local) not in local.log("recommender").read_text()
 
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("Operator's token")).to_be_visible()
+
+
+def test_it_does_not_look_live_while_the_recommender_hangs(page, local):
+    page.clock.install()
+    page.goto(f"{address(local)}#token={token(local)}")
+    expect(page.locator("#now")).to_be_visible()
+    held = []
+    page.route("**/operator", lambda route: held.append(route))
+    with page.expect_request("**/operator"):
+        page.clock.run_for(2_000)
+    page.clock.run_for(5_000)
+    expect(page.get_by_role("alert")).to_contain_text("not answering")
+    page.unroute("**/operator")
+    page.clock.run_for(30_000)
+    expect(page.locator("#unreachable")).to_be_hidden()
 
 
 def test_it_says_why_a_round_waits(local):

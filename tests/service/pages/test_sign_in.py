@@ -29,7 +29,7 @@ def test_a_sign_in_holds_in_every_process_until_it_expires_or_the_token_changes(
     cookie, *attributes = ask("POST", data={"token": token}).headers["set-cookie"].split("; ")
     assert "Secure" in attributes
     headers = {"Cookie": cookie}
-    assert "None has begun" in ask("GET", now=SIGN_IN_SECONDS - 1, headers=headers).text
+    assert "No training has begun" in ask("GET", now=SIGN_IN_SECONDS - 1, headers=headers).text
     assert "Sign in" in ask("GET", now=SIGN_IN_SECONDS, headers=headers).text
     rekeyed = dataclasses.replace(folder, config=replace(folder.config, operator=bytes(32)))
     assert "Sign in" in ask("GET", rekeyed, headers=headers).text

@@ -7,7 +7,7 @@ import msgspec
 from hushrec.protocol.deployment import Policy
 from hushrec.protocol.device.attendance import LIVE_REPORTS
 from hushrec.protocol.durations import device_seconds
-from hushrec.protocol.ledger import DAY, Moment
+from hushrec.protocol.ledger import DAY, Budget, Ledger, Moment
 from hushrec.protocol.recommender import starting
 from hushrec.protocol.recommender.download_quote import download_bytes, pulse_download_bytes
 from hushrec.protocol.recommender.live import Live, pulse_order
@@ -17,6 +17,9 @@ from hushrec.protocol.recommender.training import whole_cost
 from hushrec.protocol.recommender.trainings import Trainings
 from hushrec.protocol.recommender.versions import Versions
 from hushrec.protocol.report_size import report_bytes
+
+LEAST_SHARE_WORTH_TRAINING = 0.25
+"""Of a period's ε."""
 
 
 class Quote(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,6 +48,18 @@ class Quote(msgspec.Struct, frozen=True, kw_only=True):
     """What is left for life to a device that said all it could in every training."""
 
 
+class Allowance(msgspec.Struct, frozen=True):
+    """The ε that is left to a device that said all it could in every training that has ended."""
+
+    period: float
+    life: float
+
+
+def allowance(spent: Ledger, budget: Budget, now: Moment) -> Allowance:
+    left = budget.mu**2 - spent.recent(budget, now)[0], budget.lifetime_mu**2 - spent.lifetime[0]
+    return Allowance(*(budget.epsilon_of(max(each, 0)) for each in left))
+
+
 def quote(
     trainings: Trainings, policy: Policy, order: Order, now: float, *, live: bool = False
 ) -> Quote:
@@ -69,6 +84,7 @@ def quote(
         upload += joined * report_bytes(pulse.rounds()[0], secure_sum)
         download += joined * pulse_download_bytes(pulse, live=live)
         seconds += joined * device_seconds(pulse, secure_sum)
+    left = allowance(spent, budget, moment)
     return Quote(
         model=plan.model,
         rounds=len(rounds),
@@ -80,8 +96,6 @@ def quote(
         download_bytes=download,
         device_seconds=seconds,
         affordable_in=spent.wait_for(cost, budget, moment),
-        affordable_epsilon=budget.epsilon_of(
-            max(budget.mu**2 - spent.recent(budget, moment)[0], 0)
-        ),
-        lifetime_epsilon=budget.epsilon_of(max(budget.lifetime_mu**2 - spent.lifetime[0], 0)),
+        affordable_epsilon=left.period,
+        lifetime_epsilon=left.life,
     )

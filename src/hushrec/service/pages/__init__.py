@@ -4,11 +4,16 @@ This module needs only Jinja2, so reports can use it without the extra `server`.
 """
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hushrec.protocol.durations import duration
+
+
+class Outcome(NamedTuple):
+    text: str
+    tone: Literal["good", "wait", "bad"]
 
 
 def _moment(time: float) -> str:

@@ -1,69 +1,72 @@
 """What the Jukebox page shows of a device, and what its buttons do."""
 
-import heapq
 import math
-import unicodedata
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple
+from collections import Counter
+from collections.abc import Mapping
+from threading import Lock
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.scale import Scale, checked_value
 from hushrec.device.device import Device
 from hushrec.errors import HushrecError, InputError
+from hushrec.models.history import Event
+from hushrec.protocol.accounting import best_guess
+from hushrec.service.pages import Outcome
+from hushrec.service.pages.search import TitleSearch
+from hushrec.service.pages.syncing import Syncing
 
 LISTED = 10
 MAX_QUERY = 200
 
 _MOST_BUTTONS = 11
+_TAGS_IN_A_REASON = 2
 
 
-class Outcome(NamedTuple):
-    text: str
-    tone: Literal["good", "wait", "bad"]
+class Reason(NamedTuple):
+    """A liked item that raised the score, and the tags that the two share.
+
+    Without such an item, the tags are those that any liked items share.
+    """
+
+    item: str | None
+    tags: list[str]
 
 
-class TitleSearch:
-    """Finds the titles that hold every word of a query, whatever their case and accents."""
-
-    def __init__(self, catalogue: Catalogue) -> None:
-        self.catalogue = catalogue
-        self._folded = {item: _fold(catalogue.titles.get(item) or item) for item in catalogue}
-
-    def matches(self, query: str, rated: Iterable[str]) -> tuple[list[str], int]:
-        """The shortest matches, and how many there are. What is rated can always be found."""
-        words, own = _fold(query).split(), set(rated)
-        if not words:
-            return [], 0
-        titles = self._folded | {item: _fold(item) for item in own - self._folded.keys()}
-        for word in set(words):
-            titles = {item: title for item, title in titles.items() if word in title}
-        found = titles.keys() - (self.catalogue.withdrawn - own)
-        best = heapq.nsmallest(LISTED, found, lambda item: (len(titles[item]), titles[item], item))
-        return best, len(found)
+class _Undo(NamedTuple):
+    item: str
+    events: list[Event]
 
 
 class JukeboxPage:
     def __init__(self, device: Device) -> None:
-        self._device = device
-        self._news: dict[str, Outcome | None] = {"synced": None, "rated": None}
+        self._device, self._scale = device, device.deployment.policy.scale
+        self.syncing = Syncing(device)
+        self._acting = Lock()
+        self._news: Outcome | None = None
+        self._undo: _Undo | None = None
         self._search, self._searched_as_of = TitleSearch(Catalogue([])), object()
 
     def values(self, query: str, sheet: int) -> dict[str, Any]:
         """For the template. `sheet` counts pages of the person's ratings, newest first."""
-        device, query = self._device, query[:MAX_QUERY]
+        device, query, syncing = self._device, query[:MAX_QUERY], self.syncing.seconds
+        news, self._news = self._news, None
         ratings, traffic, version = device.ratings, device.traffic(), device.model_version
         # Only a sync changes the catalogue, and a large one is slow to read.
         if (as_of := (version, traffic.requests[-1:])) != self._searched_as_of:
             self._search, self._searched_as_of = TitleSearch(device.catalogue), as_of
-        found, found_count = self._search.matches(query, ratings)
+        found, found_count = self._search.matches(query, ratings, LISTED)
         sheets = max(1, math.ceil(len(ratings) / LISTED))
-        sheet = min(max(sheet, 1), sheets)
+        sheet, budget = min(max(sheet, 1), sheets), device.deployment.policy.budget
         # The list comes first, because it draws on the quota.
-        return self._list(version) | {
-            **self._news,
+        return self._list(ratings) | {
+            "news": news,
+            "undo": self._undo,
+            "syncing": syncing,
+            "synced": self.syncing.outcome(traffic.requests),
             "deployment": device.deployment,
-            "levels": levels(device.deployment.policy.scale),
+            "levels": levels(self._scale),
             "catalogue": self._search.catalogue,
             "query": query,
             "found": found,
@@ -74,51 +77,77 @@ class JukeboxPage:
             "sheets": sheets,
             "version": version,
             "spent": device.budget(),
+            "period_guess": best_guess(budget.epsilon, budget.delta),
+            "life_guess": best_guess(budget.lifetime_epsilon, budget.delta),
             "sent": device.sent(),
             "traffic": traffic,
         }
 
     def act(self, form: Mapping[str, str]) -> None:
-        """Do what a form asks. The page tells the outcome until the next one."""
-        kind = "synced" if "sync" in form else "rated"
-        try:
-            outcome = self._sync() if "sync" in form else Outcome(self._rate(form), "good")
-        except HushrecError as error:
-            outcome = Outcome(f"Not {kind}: {error}.", "bad")
-        self._news = self._news | {"rated": None, kind: outcome}
+        """Do what a form asks. The next page tells the outcome, once."""
+        if "sync" in form:
+            self.syncing.start()
+            return
+        with self._acting:
+            try:
+                self._news = Outcome(self._change(form), "good")
+            except HushrecError as error:
+                self._news = Outcome(f"Nothing was changed: {error}.", "bad")
 
-    def _list(self, version: int | None) -> dict[str, Any]:
+    def _list(self, ratings: Mapping[str, float]) -> dict[str, Any]:
+        catalogue, scale = self._search.catalogue, self._scale
         try:
-            best = self._device.recommend(LISTED) if version else None
+            best = self._device.recommend(LISTED) if len(catalogue) else None
             because = self._device.explain(best.items) if best else {}
         except HushrecError as error:
             return {"best": None, "trouble": str(error)}
-        return {"best": best, "because": because, "trouble": ""}
+        liked = (item for item, value in ratings.items() if value > (scale.middle if scale else 0))
+        tastes = Counter(tag for item in liked for tag in catalogue.tags_of(item))
 
-    def _rate(self, form: Mapping[str, str]) -> str:
+        def reason(item: str) -> Reason:
+            cause = because.get(item)
+            shared = tastes.keys() & catalogue.tags_of(item)
+            shared = shared.intersection(catalogue.tags_of(cause)) if cause else shared
+            return Reason(cause, sorted(shared, key=lambda t: (-tastes[t], t))[:_TAGS_IN_A_REASON])
+
+        reasons = {item: reason(item) for item in best.items} if best else {}
+        return {"best": best, "reasons": reasons, "trouble": ""}
+
+    def _change(self, form: Mapping[str, str]) -> str:
         if "item" not in form:
             raise InputError("the form names no item; reload the page")
         # Quoted, because a browser would rewrite line breaks in an id.
-        item, scale = unquote(form["item"]), self._device.deployment.policy.scale
+        device, item = self._device, unquote(form["item"])
         title = self._search.catalogue.title(item)
-        if "forget" in form:
-            self._device.forget([item])
+        if "undo" in form:
+            if not self._undo or self._undo.item != item:
+                raise InputError("only the latest change can be undone, and only once")
+            device.restore(item, self._undo.events)
+            self._undo = None
+            return f"{title} is back."
+        if "forget" in form or "dismiss" in form:
+            before = [event for event in device.events if event.item == item]
+            if "dismiss" in form:
+                if not (before and before[-1].dismissed):
+                    device.dismiss(item)
+                    self._undo = _Undo(item, before)
+                return f"{title} will not be offered again."
+            # A second click must not take the place of what the first can undo.
+            if device.forget([item]):
+                self._undo = _Undo(item, before)
             return f"Removed {title}."
-        value = checked_value(scale, title, form.get("value"))
-        self._device.rate(item, value)
-        return f"Rated {title}: {value:g}." if scale else f"Added a play of {title}."
+        value = _on_a_step(self._scale, checked_value(self._scale, title, form.get("value")))
+        device.rate(item, value)
+        self._undo = None
+        return f"Rated {title}: {value:g}." if self._scale else f"Added a play of {title}."
 
-    def _sync(self) -> Outcome:
-        synced = self._device.sync(attempts=1)
-        report = "A report was sent." if synced.reported else "No report was sent."
-        if synced.answers:
-            report += f" Answers given to neighbour queries: {synced.answers}."
-        if query := synced.query:
-            so_far = f"{query.stage}: {query.answered} of {query.wanted} peers so far"
-            report += f" Your query is {'answered' if query.stage == 'done' else so_far}."
-        if synced.refusal:
-            return Outcome(f"Synced. {report} Refused: {synced.refusal}.", "wait")
-        return Outcome(f"Synced. {report}", "good")
+
+def _on_a_step(scale: Scale | None, value: float) -> float:
+    if scale and scale.step and value != scale.high:
+        steps = (value - scale.low) / scale.step
+        if not math.isclose(steps, round(steps), abs_tol=1e-6):
+            raise InputError(f"{value:g} is not on the scale {scale} in steps of {scale.step:g}")
+    return value
 
 
 def levels(scale: Scale | None) -> list[float]:
@@ -133,10 +162,3 @@ def levels(scale: Scale | None) -> list[float]:
         return []
     inner = [round(scale.low + scale.span * n / count, 9) for n in range(1, count)]
     return [scale.low, *inner, scale.high]
-
-
-def _fold(text: str) -> str:
-    if text.isascii():
-        return text.lower()
-    letters = unicodedata.normalize("NFKD", text).casefold()
-    return "".join(each for each in letters if not unicodedata.combining(each))

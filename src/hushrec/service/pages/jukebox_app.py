@@ -26,8 +26,7 @@ from hushrec.service.web import STATUS
 _HOST = "127.0.0.1"
 
 
-def jukebox_app(device: Device, port: int, secret: str) -> FastAPI:
-    jukebox = JukeboxPage(device)
+def jukebox_app(jukebox: JukeboxPage, port: int, secret: str) -> FastAPI:
     # A browser leaves the default port out.
     hosts = {f"{name}:{port}".removesuffix(":80") for name in (_HOST, "localhost")}
     stranger = "this page opens only at the whole address that hushrec printed when it started"
@@ -65,15 +64,21 @@ def jukebox_app(device: Device, port: int, secret: str) -> FastAPI:
 
 
 @contextmanager
-def serving_jukebox(device: Device, port: int = 0) -> Iterator[str]:
-    """Serve the page from a thread, and give its secret address. Port 0 takes any free one."""
+def serving_jukebox(device: Device, port: int = 0, *, fetch: bool = False) -> Iterator[str]:
+    """Serve the page from a thread, and give its secret address. Port 0 takes any free one.
+
+    With `fetch`, it starts with a sync that sends no report.
+    """
     try:
         listener = socket.create_server((_HOST, port))
     except OSError as error:
         raise InputError(f"cannot listen on port {port} ({error.strerror}); use another") from None
     port, secret = listener.getsockname()[1], secrets.token_urlsafe(32)
+    jukebox = JukeboxPage(device)
+    if fetch:
+        jukebox.syncing.start(report=False)
     config = uvicorn.Config(
-        jukebox_app(device, port, secret),
+        jukebox_app(jukebox, port, secret),
         access_log=False,
         log_config=None,
         proxy_headers=False,

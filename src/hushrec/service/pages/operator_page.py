@@ -9,6 +9,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from hushrec.protocol.store import Records, shelf
 from hushrec.service.folders import RecommenderFolder, fingerprint, new_token
 from hushrec.service.pages.browser import page, read_form, see_other
+from hushrec.service.pages.overview import Overview
 from hushrec.service.recommender.scheduler import Scheduler
 
 SIGN_IN_SECONDS = 12 * 3_600
@@ -40,8 +41,11 @@ def operator_page(
     def show(request: Request) -> Response:
         if not signed_in(request):
             return page("sign_in.html", wrong=False)
-        status = scheduler.status(dict(refusals))
-        return page("operator.html", status=status, deployment=deployment, now=scheduler.clock())
+        status, now = scheduler.status(dict(refusals)), scheduler.clock()
+        overview = Overview(status, now)
+        return page(
+            "operator.html", status=status, overview=overview, deployment=deployment, now=now
+        )
 
     @router.post("/operator")
     def sign(request: Request, form: Annotated[dict[str, str], Depends(read_form)]) -> Response:

@@ -8,6 +8,7 @@ from hushrec.protocol.plan import Count
 from hushrec.protocol.recommender.items import ItemCounts
 from hushrec.protocol.recommender.planning import Order
 from hushrec.protocol.recommender.quality import LiveStatus
+from hushrec.protocol.recommender.quoting import Allowance
 from hushrec.protocol.recommender.training import Training
 from hushrec.protocol.recommender.versions import Versions
 
@@ -60,6 +61,13 @@ class Overlap(msgspec.Struct, frozen=True):
 class Status(msgspec.Struct, frozen=True, kw_only=True):
     waiting: str
     """Why nothing is happening just now."""
+    stuck: bool
+    """Whether the scheduler's last step failed."""
+    awaited: list[str]
+    """The key holders that could open a closed round, and have not answered."""
+    devices: int
+    """Those with a token."""
+    allowance: Allowance
     training: Training | None
     pulse: Training | None
     """The day's pulse, or a one-off training's tally."""

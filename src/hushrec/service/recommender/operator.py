@@ -18,7 +18,7 @@ from hushrec.protocol.accounting import mu_of
 from hushrec.protocol.plan import MAX_COHORT
 from hushrec.protocol.recommender.items import ItemCounts
 from hushrec.protocol.recommender.planning import Order
-from hushrec.protocol.recommender.quoting import Quote
+from hushrec.protocol.recommender.quoting import LEAST_SHARE_WORTH_TRAINING, Quote
 from hushrec.protocol.recommender.training import Pace
 from hushrec.protocol.report_size import check_report_kb
 from hushrec.service.folders import OPERATOR_TOKEN, read_deployment
@@ -27,7 +27,6 @@ from hushrec.service.recommender.item_changes import ItemChanges, adding
 
 DEFAULT_DEADLINE = 86_400.0
 
-_LEAST_SHARE_WORTH_TRAINING = 0.25
 _EPSILON_STEP = 1e-6
 """A quoted ε is rounded to this."""
 
@@ -96,7 +95,7 @@ class Operator:
             # What the earlier trainings have left, if that is worth a training.
             left = self.quote(api.TrainingRequest(order)).affordable_epsilon - _EPSILON_STEP
             if (
-                _LEAST_SHARE_WORTH_TRAINING * policy.budget.epsilon
+                LEAST_SHARE_WORTH_TRAINING * policy.budget.epsilon
                 <= left
                 < policy.budget.epsilon - 2 * _EPSILON_STEP
             ):

@@ -18,7 +18,7 @@ from hushrec.protocol.plan import ROUNDING, Track
 from hushrec.protocol.recommender import items, live, promotion, starting, versions
 from hushrec.protocol.recommender.planning import Order
 from hushrec.protocol.recommender.quality import live_status
-from hushrec.protocol.recommender.quoting import Quote, quote
+from hushrec.protocol.recommender.quoting import LEAST_SHARE_WORTH_TRAINING, Quote, allowance, quote
 from hushrec.protocol.recommender.records import TRAINING, spending
 from hushrec.protocol.recommender.recovery import Recovery
 from hushrec.protocol.recommender.rounds import Recommender
@@ -169,10 +169,24 @@ class Scheduler:
     def status(self, refusals: dict[str, int]) -> Status:
         pinned = [each.helper_key for each in self.folder.app_keys if self.clock() < each.until]
         helper = self._helper.health(pinned) if self._helper else None
+        awaited, missing = self._awaited()
+        blocked = ""
+        if helper not in (None, "ok"):
+            blocked = f"no round can finish until the helper works: {helper}"
+        elif awaited:
+            blocked = f"a closed round waits for {missing} more of: {', '.join(awaited)}"
+            troubles = (
+                each.trouble for each in self.recommender.trainings().values() if each.closing
+            )
+            blocked = ". ".join([blocked, *filter(None, troubles)])
         with self.store.snapshot() as records:
             training, schedule = TRAINING.get(records, "training"), _SCHEDULE.get(records)
             return Status(
-                waiting=self._trouble or self._waiting(records, training, schedule),
+                waiting=self._trouble or blocked or self._waiting(records, training, schedule),
+                stuck=bool(self._trouble),
+                awaited=awaited,
+                devices=enrolment.count(records),
+                allowance=allowance(spending(records), self._policy.budget, self._now()),
                 training=training,
                 pulse=TRAINING.get(records, "pulse"),
                 live=live_status(records),
@@ -183,6 +197,15 @@ class Scheduler:
                 refusals=refusals,
                 overlap=enrolment.overlap(records, self.folder.previous),
             )
+
+    def _awaited(self) -> tuple[list[str], int]:
+        """The key holders that may yet answer, and how many must."""
+        if self._helper:
+            return [], 0
+        recommender = self.recommender
+        asked = recommender.questions() + recommender.questions("pulse")
+        names = (recommender.sum.holder_name(r.group, n) for r, left, _ in asked for n in left)
+        return [*dict.fromkeys(names)], sum(missing for *_, missing in asked)
 
     def _begin(self, order: Order) -> None:
         plan = starting.start(self.recommender, self._policy, order, self.clock())
@@ -229,7 +252,24 @@ class Scheduler:
             return f"the next training starts in {duration(left)}"
         if not items.counts(records).items:
             return "the catalogue is empty; fill it with `hushrec items add`"
-        return "no training is running; start one with `hushrec train`"
+        return f"no training is running; {self._invitation(records)}"
+
+    def _invitation(self, records: Records) -> str:
+        budget, spent, now = self._policy.budget, spending(records), self._now()
+        left = allowance(spent, budget, now)
+        least = LEAST_SHARE_WORTH_TRAINING * budget.epsilon
+        if left.life < least:
+            return (
+                f"devices of the earlier trainings have ε = {left.life:.2g} left for life, "
+                "so another would learn mostly from newcomers"
+            )
+        if left.period < least:
+            wait = duration(spent.wait_for(budget.mu**2, budget, now))
+            return (
+                f"devices of the earlier trainings have ε = {left.period:.2g} left, "
+                f"and can afford a full one in {wait}"
+            )
+        return "start one with `hushrec train`"
 
     def _waiting_for_pulse(self, records: Records, pulse: Training) -> str:
         plan, now = pulse.plan, self._now()
