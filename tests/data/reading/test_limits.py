@@ -1,11 +1,14 @@
 """Small files that stand for huge ones."""
 
 import gzip
+from itertools import pairwise
 
+import numpy as np
 import polars as pl
 import pytest
 
 from hushrec.data.reading import parquet, read_catalogue, read_ratings
+from hushrec.data.reading.thrift import varint
 from hushrec.errors import InputError
 
 ROWS = 20_000
@@ -33,6 +36,34 @@ def test_parquet_that_unpacks_too_far_is_refused(columns, tmp_path, monkeypatch)
     pl.DataFrame(columns).write_parquet(tmp_path / "bomb")
     with pytest.raises(InputError, match="200 times its size"):
         read_catalogue(tmp_path / "bomb")
+
+
+def deltas(numbers):
+    """DELTA_BINARY_PACKED, in blocks of 128 differences of 32 bits."""
+    steps = np.diff(numbers)
+    blocks = np.append(steps, np.zeros(-len(steps) % 128, int)).reshape(-1, 128)
+    least = int(min(blocks.min(), -1))
+    packed = (
+        varint(-2 * least - 1) + b"\x20" + (b - least).astype("<u4").tobytes() for b in blocks
+    )
+    return b"".join([*map(varint, [128, 1, len(numbers), 2 * numbers[0]]), *packed])
+
+
+def prefixed(texts):
+    """A gzipped file in the encoding DELTA_BYTE_ARRAY, which Polars does not write."""
+    shared = [len(above) * text.startswith(above) for above, text in pairwise([b"", *texts])]
+    ends = [text[start:] for start, text in zip(shared, texts, strict=True)]
+    page = deltas(shared) + deltas([len(end) for end in ends]) + b"".join(ends)
+    return parquet.one_page_file({1: 6}, 7, len(texts), gzip.compress(page), 2, len(page))
+
+
+def test_prefixed_text_is_weighed_before_it_is_copied_wherever_it_starts(monkeypatch):
+    monkeypatch.setattr(parquet, "ALWAYS_UNPACKED", 1 << 20)
+    ids = [b"item-%d" % (number // 3) for number in range(2000)]
+    assert parquet.parquet_cells("ids", prefixed(ids), 0).to_series().to_list() == ids
+    monkeypatch.setattr(parquet, "_text_size", lambda cells: pytest.fail("it was unpacked"))
+    with pytest.raises(InputError, match="200 times its size"):
+        parquet.parquet_cells("bomb", prefixed(ids + [b"x" * 5000] * 2000), 0)
 
 
 def test_a_damaged_parquet_footer_is_named(tmp_path, saved):

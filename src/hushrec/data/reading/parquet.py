@@ -5,18 +5,49 @@ parquet.thrift in the format's specification numbers them.
 """
 
 import io
-from typing import Any
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
 
 import polars as pl
 
+from hushrec.data.reading.thrift import Long, read_struct, read_varint, written
 from hushrec.errors import InputError
 
 MOST_EXPANSION = 200
 ALWAYS_UNPACKED = 128 << 20
 
-_FIRST_ROWS = 16
-_PREFIXED = 7  # the encoding DELTA_BYTE_ARRAY
-_BYTE_ARRAY, _FIXED_LENGTH = 6, 7
+_PLAIN, _RUNS, _DELTAS, _PREFIXED = 0, 3, 5, 7  # encodings; the last is DELTA_BYTE_ARRAY
+_INT32, _BYTE_ARRAY, _FIXED_LENGTH = 1, 6, 7
+
+
+class _PrefixedPage(NamedTuple):
+    """Text stored as what it shares with the value above, which is copied out for each value."""
+
+    header: dict[int, Any]
+    body: memoryview
+    codec: int
+    levels: int
+    values: int
+
+    def most_copied(self) -> int:
+        return self.values * int(abs(self.header[2]))
+
+    def copied(self) -> int:
+        """No header tells this, but the values begin with the length of each shared part."""
+        body, size, codec, levels = self.body, abs(self.header[2]), self.codec, self.levels
+        if second := self.header.get(8):  # version 2 has its levels ahead of what is compressed
+            ahead = abs(second[5] + second[6])
+            body, size, codec, levels = body[ahead:], size - ahead, codec * second.get(7, True), 0
+        leaf = {1: _FIXED_LENGTH, 2: size}
+        file = io.BytesIO(_decoded(leaf, _PLAIN, 1, body, codec, size).item() if codec else body)
+        for _ in range(levels):
+            file.seek(int.from_bytes(file.read(4), "little"), io.SEEK_CUR)
+        file = io.BytesIO(encoded := file.read())
+        if not (encoded and (count := [read_varint(file) for _ in range(3)][2])):
+            return 0
+        lengths = _decoded({1: _INT32}, _DELTAS, min(count, self.values), encoded, 0, len(encoded))
+        return int(lengths.cast(pl.Int64).abs().sum())
 
 
 def is_parquet(content: bytes) -> bool:
@@ -32,23 +63,15 @@ def parquet_cells(source: str, content: bytes, packed: int) -> pl.DataFrame:
     )
     try:
         start = max(0, len(content) - 8 - int.from_bytes(content[-8:-4], "little"))
-        footer = _struct(io.BytesIO(content[start:]))
-        if _unpacked_size(content, footer) > room:
+        footer = read_struct(io.BytesIO(content[start:]))
+        size, prefixed = _unpacked_size(content, footer)
+        if size > room or _copies_over(prefixed, room - size):
             raise refusal
-        prefixed = any(_PREFIXED in column[3][2] for group in footer[4] for column in group[1])
     except (LookupError, TypeError, AttributeError, EOFError, RecursionError, OverflowError):
         raise InputError(f"{source} is damaged (in its Parquet headers); export it again") from None
     # Under Arrow's types, Polars would hash each repeat of a dictionary's text.
     untyped = content[start:].replace(b"ARROW:schema", b"ARROW:ignore")
     content = b"".join([memoryview(content)[:start], untyped])
-    rows = pl.scan_parquet(content)
-    # Text that is stored as what it shares with the row above is copied out for each row. No
-    # header tells its size, so a few rows go ahead.
-    if (
-        prefixed
-        and sum(map(_text_size, rows.head(_FIRST_ROWS).collect())) * footer[3] > _FIRST_ROWS * room
-    ):
-        raise refusal
     # Repeats of a dictionary's text share its bytes, until something works on them.
     cells = pl.read_parquet(content)
     if sum(map(_text_size, cells)) > room:
@@ -66,68 +89,64 @@ def _text_size(cells: pl.Series) -> int:
     return 0
 
 
-def _unpacked_size(content: bytes, footer: dict[int, Any]) -> int:
+def _unpacked_size(content: bytes, footer: dict[int, Any]) -> tuple[int, list[_PrefixedPage]]:
     """The bytes of all pages and of their values, with text counted by its pointers."""
-    file = io.BytesIO(content)
-    leaves = [element for element in footer[2][1:] if not element.get(5)]
-    widths = [
-        {_BYTE_ARRAY: 16, _FIXED_LENGTH: max(16, leaf.get(2, 0))}.get(leaf.get(1), 8)
-        for leaf in leaves
-    ]
-    size = pages = 0
+    file, leaves = io.BytesIO(content), list(_leaves(iter(footer[2][1:]), footer[2][0].get(5, 0)))
+    size, pages, prefixed = 0, 0, []
     for group in footer[4]:
-        for chunk, width in zip((column[3] for column in group[1]), widths, strict=False):
+        for chunk, (leaf, levels) in zip((column[3] for column in group[1]), leaves, strict=False):
             start = min(chunk.get(11) or chunk[9], chunk[9] or chunk.get(11, 0))
             values = 0
             file.seek(max(0, start))
             while file.tell() < start + chunk[7]:
-                page = _struct(file)
+                page = read_struct(file)
+                details = page.get(5) or page.get(8) or page.get(7) or {}
                 size += abs(page[2])
-                values += abs((page.get(5) or page.get(8) or page.get(7) or {}).get(1, 0))
-                file.seek(abs(page[3]), io.SEEK_CUR)
+                values += (count := abs(details.get(1, 0)))
+                body = memoryview(content)[file.tell() : file.seek(abs(page[3]), io.SEEK_CUR)]
+                if details.get(2 if 5 in page else 4) == _PREFIXED:
+                    prefixed.append(_PrefixedPage(page, body, abs(chunk[4]), levels, count))
                 if (pages := pages + 1) > len(content) // 8:
                     raise LookupError("chunks share their pages")
+            width = {_BYTE_ARRAY: 16, _FIXED_LENGTH: max(16, leaf.get(2, 0))}.get(leaf.get(1, 0), 8)
             size += width * max(values, chunk[5], group[3])
-    return max(size, 8 * int(footer[3]))
+    return max(size, 8 * int(footer[3])), prefixed
 
 
-def _struct(file: io.BytesIO) -> dict[int, Any]:
-    """A structure in Thrift's compact protocol, by the numbers of its fields."""
-    fields, number = {}, 0
-    while head := _byte(file):
-        number = number + (head >> 4) if head >> 4 else _value(file, 4)
-        fields[number] = head & 15 == 1 if head & 15 < 3 else _value(file, head & 15)
-    return fields
+def _leaves(
+    schema: Iterator[dict[int, Any]], children: int, above: int = 0
+) -> Iterator[tuple[dict[int, Any], int]]:
+    """Each column, and its kinds of level: 0 if it is required, 1 if optional, 2 if repeated."""
+    for element in islice(schema, max(children, 0)):
+        levels = max(above, min(element.get(3, 0), 2))
+        yield from _leaves(schema, element[5], levels) if element.get(5) else [(element, levels)]
 
 
-def _value(file: io.BytesIO, kind: int) -> Any:
-    match kind:
-        case 1 | 2 | 3:
-            return _byte(file)
-        case 4 | 5 | 6:
-            zigzag = _varint(file)
-            return zigzag >> 1 ^ -(zigzag & 1)
-        case 7 | 8:
-            return file.seek(8 if kind == 7 else _varint(file), io.SEEK_CUR) and None
-        case 9 | 10:
-            head = _byte(file)
-            count = _varint(file) if head >> 4 == 15 else head >> 4
-            if count > len(file.getvalue()):
-                raise EOFError
-            return [_value(file, head & 15) for _ in range(count)]
-        case 12:
-            return _struct(file)
-    raise LookupError(kind)
+def _copies_over(pages: list[_PrefixedPage], room: int) -> bool:
+    """Opens only as many pages as it takes to tell."""
+    unsure = sum(page.most_copied() for page in pages)
+    for page in sorted(pages, key=_PrefixedPage.most_copied, reverse=True):
+        if not 0 <= room < unsure:
+            break
+        room, unsure = room - page.copied(), unsure - page.most_copied()
+    return room < 0
 
 
-def _varint(file: io.BytesIO) -> int:
-    number = 0
-    for shift in range(0, 70, 7):
-        number |= ((byte := _byte(file)) & 127) << shift
-        if byte < 128:
-            return number
-    raise OverflowError
+def _decoded(
+    leaf: dict[int, int], encoding: int, count: int, body: bytes | memoryview, codec: int, size: int
+) -> pl.Series:
+    return pl.read_parquet(one_page_file(leaf, encoding, count, body, codec, size)).to_series()
 
 
-def _byte(file: io.BytesIO) -> int:
-    return file.read(1)[0]
+def one_page_file(
+    leaf: dict[int, int], encoding: int, count: int, body: bytes | memoryview, codec: int, size: int
+) -> bytes:
+    """A file with a single page of `count` values, which unpacks to `size` bytes."""
+    if size < 0:
+        raise LookupError("the levels are longer than their page")
+    page = written({1: 0, 2: size, 3: len(body), 5: {1: count, 2: encoding, 3: _RUNS, 4: _RUNS}})
+    rows, length, start = Long(count), Long(len(page) + len(body)), Long(4)
+    chunk = {1: leaf[1], 2: [encoding], 3: [b"id"], 4: codec, 5: rows, 6: length, 7: length}
+    group = {1: [{2: start, 3: chunk | {9: start}}], 2: length, 3: rows}
+    footer = written({1: 1, 2: [{4: b"", 5: 1}, leaf | {3: 0, 4: b"id"}], 3: rows, 4: [group]})
+    return b"".join([b"PAR1", page, body, footer, len(footer).to_bytes(4, "little"), b"PAR1"])
