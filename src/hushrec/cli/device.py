@@ -292,7 +292,7 @@ def forget(
 @app.command()
 def erase(folder: Folder) -> None:
     """Erase the whole device: ratings, token, model, reports and the record of what was spent."""
-    from hushrec.device.device import erase_device
+    from hushrec.device.folder import erase_device
 
     erase_device(folder)
     say(f"Erased the device in {folder}. Have its token revoked too.")

@@ -1,25 +1,21 @@
 """One person's device: their ratings, their budget and their recommendations."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import compress
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import msgspec
 
 from hushrec.data.catalogue import Catalogue, Id, as_id, as_ids
-from hushrec.data.files import FilePath, erase_file
-from hushrec.device.settings import SETTINGS, DeviceSettings
+from hushrec.data.files import FilePath
+from hushrec.device.folder import erase_device, open_folder
+from hushrec.device.settings import SETTINGS, change_settings
 from hushrec.device.timer import RealTimer
-from hushrec.device.traffic import REPORTS, REQUESTS, RecordedLink, Traffic, outcomes
-from hushrec.errors import InputError
-from hushrec.io.documents import read_deployment_file
-from hushrec.io.link import Link, bearer
+from hushrec.device.traffic import REQUESTS, Traffic, outcomes
+from hushrec.device.visits import Synced, Visits
 from hushrec.io.sqlite import FileStore
 from hushrec.models import history
 from hushrec.models.history import Event
@@ -27,21 +23,17 @@ from hushrec.models.lists import Wishes
 from hushrec.models.model import Candidates, Model, Recommendations
 from hushrec.models.reasons import reasons
 from hushrec.protocol.deployment import Deployment
-from hushrec.protocol.device.downloads import CATALOGUE, Downloads, Fetch
-from hushrec.protocol.device.events import EventLog, LogEntry, checked, logged, merged, ratings_of
+from hushrec.protocol.device.downloads import CATALOGUE, Downloads
+from hushrec.protocol.device.events import EventLog, LogEntry, checked, merged, ratings_of
 from hushrec.protocol.device.moving import move_in, move_out
 from hushrec.protocol.device.person import (
     BOOKS,
     KEPT,
     SENT,
-    DeviceReporter,
-    Kept,
     Sent,
     Timer,
     books,
 )
-from hushrec.protocol.device.personal import PersonalServer
-from hushrec.protocol.device.sync import Send, run, sync
 from hushrec.protocol.ledger import Moment
 from hushrec.protocol.plan import read_plan
 from hushrec.protocol.refusals import Cause, Refusal
@@ -49,23 +41,7 @@ from hushrec.protocol.store import Records
 from hushrec.protocol.upgrades import DEVICE_SHELVES_V1
 
 if TYPE_CHECKING:
-    from hushrec.device.neighbours import Neighbours, Progress
-
-
-_STORE = "device.db"
-
-
-@dataclass(frozen=True)
-class Synced:
-    """What a sync did. `refusal` says why the device did not join the open round, or was late."""
-
-    reported: bool
-    refusal: Refusal | None
-    model_version: int | None
-    answers: int = 0
-    """Given to peers' neighbour queries."""
-    query: "Progress | None" = None
-    """How this device's own query stands."""
+    from hushrec.device.neighbours import Progress
 
 
 @dataclass(frozen=True)
@@ -99,10 +75,10 @@ class Device:
         self.deployment = deployment
         self._store = store
         self._clock = clock
-        self._fetch_token = fetch_token
         self._timer: Timer = RealTimer()
-        self._downloads = Downloads(store, deployment)
-        self._personal = self._downloads.personal
+        downloads = Downloads(store, deployment)
+        self._personal = downloads.personal
+        self._visits = Visits(store, deployment, downloads, clock, fetch_token)
         self._scale = deployment.policy.scale
         self._log = EventLog(self._scale)
         self._read: tuple[list[LogEntry], Model[Any], history.Person] | None = None
@@ -121,32 +97,7 @@ class Device:
         A function given as `token` is called whenever a sync has none that the recommender takes.
         """
         fetch_token, token = (token, None) if callable(token) else (None, token)
-        path = Path(folder) / _STORE
-        given = None if deployment is None else read_deployment_file(deployment)
-        if token is not None:
-            bearer(token := token.strip())
-        missing = InputError(f"{folder} holds no device yet; enrol it with a deployment file")
-        if not (given or path.exists()):
-            raise missing
-        store = FileStore(path)
-        try:
-            with store.snapshot() as records:
-                outdated = EventLog.is_outdated(records)
-            with store.transaction() if given or token or outdated else store.snapshot() as records:
-                settings = SETTINGS.get(records) or (given and DeviceSettings(given))
-                if not settings:
-                    raise missing
-                if outdated:
-                    EventLog(settings.deployment.policy.scale).upgrade(records)
-                if given:
-                    _move(records, settings.deployment, given)
-                if given or token:
-                    settings.deployment = given or settings.deployment
-                    settings.token = token or settings.token
-                    SETTINGS.put(records, settings)
-        except BaseException:
-            store.close()
-            raise
+        store, settings = open_folder(folder, deployment, token)
         return cls(store, settings.deployment, clock, fetch_token)
 
     def close(self) -> None:
@@ -223,6 +174,8 @@ class Device:
 
         Spending stays. Returns the number of items that had any.
         """
+        from hushrec.device import neighbours  # slow to import, and seldom needed
+
         with self._store.transaction() as records:
             entries = self._log.entries(records)
             gone = {each.item for each in entries}
@@ -237,7 +190,7 @@ class Device:
             sent = SENT.get(records) or []
             SENT.put(records, [msgspec.structs.replace(each, beginning=b"") for each in sent])
             self._personal.forget(records, gone)
-            _research().forget_queries(records)
+            neighbours.forget_queries(records)
         self._store.purge()
         return len(gone)
 
@@ -252,7 +205,7 @@ class Device:
 
     def export(self) -> bytes:
         """Events and ledger, in the clear, for a new device. This one then reports no more."""
-        self._change(consent=False)
+        change_settings(self._store, consent=False)
         with self._store.transaction() as records:
             return move_out(records, self._log, self._scale)
 
@@ -335,7 +288,7 @@ class Device:
 
     def consent_to_exact(self, given: bool = True) -> None:
         """The owner's consent to answers without noise. The deployment must allow them too."""
-        self._change(consent=given)
+        change_settings(self._store, consent=given)
 
     def hold_key(self, share: FilePath) -> None:
         """Become a key holder: each sync then helps to open the totals of one group."""
@@ -344,7 +297,7 @@ class Device:
         encoded = Path(share).read_bytes()
         if SHARE.decode(encoded).sum != self.deployment.sum:
             raise Refusal(Cause.KEY_CHANGED, f"{share} is a share of another deployment's key")
-        self._change(share=encoded)
+        change_settings(self._store, share=encoded)
 
     def sync(self, *, report: bool = True, attempts: int = 5) -> Synced:
         """Fetch the shelf and the model; with `report`, join the open round and serve queries.
@@ -353,34 +306,7 @@ class Device:
         Raises Refusal if the recommender cannot be reached or trusted; nothing is lost.
         """
         self._read = None  # It would keep a second copy of the model in memory.
-        with self._visit(attempts) as (link, settings):
-            person = DeviceReporter(
-                self._store, self.deployment.policy, self._timer, consents=settings.consent
-            )
-            done = run(sync(self._downloads, person, self._clock, report), partial(_answer, link))
-            answers, query, failure = 0, None, None
-            if (
-                report
-                and settings.consent
-                and done.notice.model
-                and not done.unwanted_model
-                and self._has_peers()
-            ):
-                now = Moment(self._clock(), done.notice.time)
-                answers, query, failure = self._neighbours(link, True).visit(now)
-        if report and settings.share:
-            from hushrec.device.keyholder import SHARE, KeyHolder
-            from hushrec.io.anchor import LostRecordsError
-
-            try:
-                KeyHolder(self._store, SHARE.decode(settings.share)).answer(attempts)
-            except LostRecordsError as lost:
-                failure = lost
-        with self._store.snapshot() as records:
-            version = self._personal.version(records)
-        return Synced(
-            done.reported, done.declined or failure or done.unwanted_model, version, answers, query
-        )
+        return self._visits.sync(self._timer, report, attempts)
 
     def ask(
         self, *, peers: int | None = None, wait: float | None = None, attempts: int = 5
@@ -390,27 +316,7 @@ class Device:
         The recommender answers at once. Peers answer over later syncs: each of two stages closes
         at `peers` answers, or after `wait` seconds with the minimum cohort.
         """
-        with self._visit(attempts) as (link, settings):
-            run(self._downloads.latest(), partial(_answer, link))
-            return self._neighbours(link, settings.consent).ask(peers, wait)
-
-    @contextmanager
-    def _visit(self, attempts: int) -> Iterator[tuple[Link, DeviceSettings]]:
-        with self._store.snapshot() as records:
-            settings = SETTINGS.need(records)
-        renew = self._renew_token if self._fetch_token else None
-        if not (settings.token or renew):
-            raise Refusal(Cause.UNAUTHORISED, "this device has no token; enrol it with one")
-        with closing(
-            RecordedLink(self.deployment, settings.token, renew, attempts, self._store, self._clock)
-        ) as link:
-            yield link, settings
-
-    def _renew_token(self) -> str:
-        assert self._fetch_token
-        bearer(token := self._fetch_token().strip())
-        self._change(token=token)
-        return token
+        return self._visits.ask(peers, wait, attempts)
 
     def _now(self, records: Records) -> Moment:
         """The recommender's time is known as of the last sync."""
@@ -445,61 +351,6 @@ class Device:
         model = self._personal.model(records)
         if model.learner.bears_noise:
             return model
-        personal: Model[Any] = _research().with_answer(
-            records, model, self._personal.version(records)
-        )
-        return personal
+        from hushrec.device import neighbours  # slow to import, and seldom needed
 
-    def _has_peers(self) -> bool:
-        if not self.deployment.policy.allow_exact:
-            return False
-        with self._store.snapshot() as records:
-            return bool(_research().has_peers(self._personal.model(records)))
-
-    def _neighbours(self, link: Link, consent: bool) -> "Neighbours":
-        from hushrec.device.neighbours import Neighbours
-
-        return Neighbours(self._store, self.deployment, self._personal, link, consent=consent)
-
-    def _change(self, **changes: Any) -> None:
-        with self._store.transaction() as records:
-            SETTINGS.put(records, msgspec.structs.replace(SETTINGS.need(records), **changes))
-            if changes.get("consent") is False:
-                records.drop(KEPT.name)
-
-
-def erase_device(folder: FilePath) -> None:
-    """Without opening it, so that a damaged store goes too."""
-    if not (Path(folder) / _STORE).exists():
-        raise InputError(f"{folder} holds no device")
-    for name in f"{_STORE}-journal", _STORE:
-        erase_file(Path(folder) / name)
-
-
-def _answer(link: Link, request: Fetch | Send[Kept]) -> bytes:
-    if isinstance(request, Fetch):
-        return link.get(request.path)
-    return link.post(REPORTS, request.upload.report)
-
-
-def _research() -> ModuleType:
-    """The neighbour queries, which are slow to import and which few deployments use."""
-    from hushrec.device import neighbours
-
-    return neighbours
-
-
-def _move(records: Records, old: Deployment, new: Deployment) -> None:
-    """Follow an update of the app. Ratings and ledger stay; what other keys signed goes."""
-    if old.policy.scale != new.policy.scale and logged(records):
-        raise InputError(
-            "the deployment file has another scale than this device's ratings; "
-            "forget them first, or use another folder"
-        )
-    if (old.recommender_key, old.model_key, old.policy.scale) != (
-        new.recommender_key,
-        new.model_key,
-        new.policy.scale,
-    ):
-        PersonalServer(old).clear(records)
-        _research().forget_queries(records)
+        return neighbours.with_answer(records, model, self._personal.version(records))

@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 
 from hushrec.protocol.deployment import Deployment
-from hushrec.protocol.store import shelf
+from hushrec.protocol.device.person import KEPT
+from hushrec.protocol.store import Store, shelf
 from hushrec.protocol.upgrades import deployment_from_v1
 
 
@@ -22,3 +23,10 @@ def _from_v1(fields: dict[str, Any]) -> DeviceSettings:
 
 
 SETTINGS = shelf("settings", DeviceSettings, {1: (dict[str, Any], _from_v1)})
+
+
+def change_settings(store: Store, **changes: Any) -> None:
+    with store.transaction() as records:
+        SETTINGS.put(records, msgspec.structs.replace(SETTINGS.need(records), **changes))
+        if changes.get("consent") is False:
+            records.drop(KEPT.name)

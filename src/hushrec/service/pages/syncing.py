@@ -3,8 +3,9 @@
 import time
 from threading import Lock, Thread
 
-from hushrec.device.device import Device, Synced
+from hushrec.device.device import Device
 from hushrec.device.traffic import Exchange
+from hushrec.device.visits import Synced
 from hushrec.errors import HushrecError
 from hushrec.protocol.refusals import Cause, Refusal
 from hushrec.service.pages import Outcome
