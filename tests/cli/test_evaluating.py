@@ -145,7 +145,10 @@ def test_a_random_split_of_timed_rows_also_gives_the_figure_by_time(cli, tmp_pat
     )
     assert random["ndcg10_by_time"] == pytest.approx(timed["ndcg10"], abs=1e-3)
     assert (timed["split"], timed["ndcg10_by_time"]) == ("time", None)
-    assert "Split by time: nDCG@10" in cli(*command).out
+    assert random["unordered"] > 0.5 > timed["unordered"] == 0
+    printed = cli(*command).out
+    assert "Split by time: nDCG@10" in printed
+    assert "scored without its order" in printed
     assert "needs times" in cli("evaluate", CLEAN, "--split", "last", status=2).err
 
 

@@ -79,6 +79,12 @@ def show_columns(columns: "Mapping[str, Scored]", test: "Ratings") -> None:
     rows = [(text, *(getattr(c, key) for c in figures)) for key, text in labels.items()]
     say(f"\nAccuracy on {len(test):,} held-out rows (baseline: averages and most popular):")
     print_table([row for row in rows if row[1] is not None], (cost.model, *columns))
+    if cost.unordered:
+        say(
+            f"For {100 * cost.unordered:.3g}% of users a test row is older than a training row, "
+            "so their history was scored without its order.\n"
+            "A model that uses the order gives them other lists in `recommend`."
+        )
     _show_gains(columns)
     privacy = f"ε = {cost.epsilon:.4g}, δ = {cost.delta:g}" if cost.epsilon else "no limit: exact"
     say("\nCost:")

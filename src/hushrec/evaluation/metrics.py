@@ -39,6 +39,8 @@ class Evaluation(Cost, frozen=True, kw_only=True):
     recall20: float
     coverage: float
     """The share of test rows that get a personal answer and not a fallback."""
+    unordered: float | None = None
+    """The share of tested users whose timed history was scored without its order."""
 
     def as_dict(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self)
@@ -115,29 +117,32 @@ def scored(trial: Trial, test: Ratings) -> Scored:
         measured = errors_of(misses, held.owners, model.scale.span)
         errors, fallback = msgspec.structs.asdict(measured), predicted.fallback
     listable = trial.shelved.catalogue.positions(test.catalogue)[held.items]
-    found = hits(trial.shelved, _before(known, held), held.owners, listable, 20)
+    known, unordered = _before(known, held)
+    found = hits(trial.shelved, known, held.owners, listable, 20)
     lists = ndcg(found, held.counts, 10)
     figures = Evaluation(
         model=model.learner.name,
         ndcg10=float(lists.mean()),
         recall20=float((found.sum(1) / held.counts).mean()),
         coverage=float(1 - fallback.mean()),
+        unordered=unordered,
         **errors,
         **msgspec.structs.asdict(trial.cost),
     )
     return Scored(figures, Answers(lists, tested, misses, tested[held.owners[: len(misses)]]))
 
 
-def _before(known: Profiles, held: Profiles) -> Profiles:
-    """The profiles, without their order for people whose test rows do not come after them.
+def _before(known: Profiles, held: Profiles) -> tuple[Profiles, float | None]:
+    """The profiles, without their order where test rows do not come after them; and that share.
 
     A row drawn from the middle of a history is not what the person did next.
     """
     if known.times is None or held.times is None:
-        return known
+        return known, None
     first = np.fmin.reduceat(held.times, held.starts[:-1])
     scattered = known.totals((known.times > first[known.owners]).astype(float)) > 0
-    return replace(known, times=np.where(scattered[known.owners], np.nan, known.times))
+    times = np.where(scattered[known.owners], np.nan, known.times)
+    return replace(known, times=times), float(scattered.mean())
 
 
 def errors_of(misses: Floats, people: Positions, span: float) -> Errors:
