@@ -242,7 +242,8 @@ def add_items(
 def withdraw_items(folder: Folder, item: list[str]) -> None:
     """Stop recommending items, from each device's next sync."""
     with _operator(folder) as operator:
-        say(f"{operator.withdraw_items(item).withdrawn:,} items are withdrawn.")
+        counts = operator.withdraw_items(item)
+    say(f"The catalogue has {counts.items:,} items, {counts.withdrawn:,} withdrawn.")
 
 
 @models.command("list")

@@ -55,7 +55,7 @@ def size(count: float | None) -> str | None:
 
 def _cell(value: object) -> str:
     if isinstance(value, float):
-        return f"{value:.4f}"
+        return f"{value:z.4f}"
     if isinstance(value, int):
         return f"{value:,}"
     return "-" if value is None else str(value).translate(_CONTROLS)

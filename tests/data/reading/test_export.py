@@ -43,6 +43,20 @@ def test_the_sample_exports(name, scale, plain, matched):
     assert read_export(EXPORTS / name, Catalogue(plain), scale=scale).ratings == plain
 
 
+@pytest.mark.parametrize("name", ["msPlayed", "Hours", "play_count", "Quantity"])
+def test_plays_are_not_taken_for_a_persons_stars(name, saved):
+    export = saved(f"item,{name}\na,2\nb,5\n")
+    with pytest.raises(InputError, match="holds plays, not ratings"):
+        read_profile(export, scale=STARS)
+    assert read_profile(export, scale=STARS, value_column=name) == {"a": 2, "b": 5}
+
+
+@pytest.mark.parametrize("name", ["rated_on", "Watched At", "day"])
+def test_a_spreadsheets_day_numbers_are_times_under_any_name_of_a_date(name, saved):
+    export = read_export(saved(f"item,rating,{name}\na,2,45376\n"), None, scale=STARS)
+    assert export.times == {"a": 1711324800}
+
+
 def test_times_are_kept_and_misses_are_shown(saved):
     text = "Date,Name,Year,Rating\n1970-01-02,amelie and co,2001,5\n,Hamnljus,,4\n"
     text += "1970-01-03,Emma,2020,3\n1970-01-03,Dune,,2\n1970-01-03,Kim,1950,\n"
@@ -50,7 +64,7 @@ def test_times_are_kept_and_misses_are_shown(saved):
     assert (export.ratings, export.times) == ({"5": 5, "4": 4}, {"5": 86400})
     assert "Skipped 1 unrated row (line 6)." in export.notes
     assert export.matches == (
-        "Matched 2 of 4 rows to the catalogue. Not found, and left out: 'Emma (2020)', 'Dune'."
+        "Matched 2 of 4 rows to the catalogue. No single match, so left out: 'Emma (2020)', 'Dune'."
     )
 
 

@@ -66,6 +66,13 @@ def read_export(
     columns = find_columns(table, options, kind, users=users)
     table = table.noting(table.describe(columns.roles() | detail_columns(table, columns)))
     if own_scale is not None:
+        name = table.name(columns.value)
+        spent = names.is_duration(name) or names.is_count_of_uses(name)
+        if spent and columns.value is not None and options.get("value_column") is None:
+            raise table.error(
+                f"{table.label(columns.value)} holds plays, not ratings from {own_scale}; "
+                f"use an export of ratings, or name their column with {option('value_column')}"
+            )
         # An export also lists what is only planned or seen.
         table = without_unrated(table, columns.value, ["", 0] if own_scale.low > 0 else "")
     values = read_rows(table, columns, options, kind)

@@ -61,7 +61,9 @@ def matched_items(
     note = f"Matched {matched:,} of {counted(len(rows), 'row')} to the catalogue."
     if missing := [shown(work.described()) for work in works if work not in found]:
         fate = "kept in case they are added" if keeping else "left out"
-        note += f" Not found, and {fate}: {', '.join(missing[:5])}{', ...' * (len(missing) > 5)}."
+        note += (
+            f" No single match, so {fate}: {', '.join(missing[:5])}{', ...' * (len(missing) > 5)}."
+        )
     return pl.Series([kept.get(work) for work in rows], dtype=pl.String), note
 
 

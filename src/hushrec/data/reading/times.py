@@ -93,7 +93,7 @@ def required_times(table: Table, column: int | None, day_first: bool | None) -> 
 def holds_serial_dates(table: Table, column: int) -> bool:
     """Whether a column of dates has a spreadsheet's numbers for them, such as 45376.6."""
     cells = table[column].head(1000).drop_nulls()
-    if not has_word(table.name(column), ["date", "added"]) or not (
+    if not has_word(table.name(column), ["date", "day", "added", "on", "at"]) or not (
         cells.dtype == pl.String or cells.dtype.is_numeric()
     ):
         return False
