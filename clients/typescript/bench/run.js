@@ -20,17 +20,22 @@ from hushrec.crypto import pine
 own, vector = pine.Pine(128_000, 1024), np.resize([2, -3, 0, 1], 128_000)
 print(1000 * min(timeit.repeat(lambda: pine.shard(own, vector, bytes(16), os.urandom(224)), number=1, repeat=40)))`;
 
-/** In the page: the least and the median of some runs, in milliseconds. */
+/**
+ * In the page: milliseconds for one run. The CPU time is the mean over all threads of the page's
+ * process, and hardly depends on what else the machine does.
+ */
 async function timed(runs, work, before = () => {}) {
   const times = [];
+  let cpu = 0;
   for (let run = 0; run < runs; run++) {
     await before(run);
-    const started = performance.now();
+    const [used, started] = [await cpuTime(), performance.now()];
     await work();
     times.push(Number((performance.now() - started).toFixed(1)));
+    cpu += (await cpuTime()) - used;
   }
   times.sort((a, b) => a - b);
-  return { least: times[0], median: times[runs >> 1] };
+  return { least: times[0], median: times[runs >> 1], cpu: Number((cpu / runs).toFixed(1)) };
 }
 
 async function proofs() {
@@ -55,7 +60,7 @@ async function lists(model) {
   const deployment = file.replace("https://recommender.invalid", `${location.origin}/${model}`);
   const options = { deployment, token: "token", name: model };
   let device = await Device.open(options);
-  const rate = (run) => device.rate(`item-${1 + 7 * run}`, 1 + (run % 5));
+  const rate = (run) => device.rate(`item-${1 + 7 * (run % 50)}`, 1 + (run % 5));
   for (let run = 100; run < 150; run++) await rate(run);
   const sync = await timed(1, () => device.sync());
   if ((await device.sent())[0].outcome !== "acknowledged") throw new Error("it did not report");
@@ -64,7 +69,7 @@ async function lists(model) {
   return {
     [`${model}: the first sync, with a pulse`]: sync,
     [`${model}: the first list after opening`]: await timed(1, () => device.recommend()),
-    [`${model}: recommend, after a rating`]: await timed(60, () => device.recommend(), rate),
+    [`${model}: recommend, after a rating`]: await timed(300, () => device.recommend(), rate),
     [`${model}: rate`]: await timed(20, () => rate(0)),
   };
 }
@@ -81,6 +86,14 @@ try {
   execFileSync(PYTHON, ["bench/stock.py", join(root, "app/dist")], { env });
   const page = await browser.newPage();
   await page.route("**/v2/reports*", (route) => route.fulfill({ status: 204 }));
+  const session = await browser.newBrowserCDPSession();
+  await page.exposeFunction("cpuTime", async () => {
+    const { processInfo } = await session.send("SystemInfo.getProcessInfo");
+    return processInfo.reduce(
+      (all, each) => all + 1000 * each.cpuTime * (each.type === "renderer"),
+      0,
+    );
+  });
   await page.addInitScript(`window.timed = ${timed}`);
   await page.goto(app.url);
 

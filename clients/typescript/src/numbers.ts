@@ -22,14 +22,34 @@ export function dot(vector: Numbers, matrix: Numbers, start = 0): number {
   return total;
 }
 
-/** Each of the `count` rows of `matrix` times `vector`: the hot loop of a list. */
-export function product(matrix: Float32Array, count: number, given: Numbers): Float64Array {
-  const [result, vector] = [new Float64Array(count), Float64Array.from(given)];
-  for (let row = 0, at = 0; row < count; row++) {
-    let total = 0;
-    for (let column = 0; column < vector.length; column++) total += vector[column] * matrix[at++];
-    result[row] = total;
+/** Adds each row of `matrix` times a vector to `result`: the hot loop of a list. */
+export function addProduct(
+  result: Float64Array,
+  matrix: Float32Array,
+  given: Numbers,
+): Float64Array {
+  const [count, vector] = [result.length, Float64Array.from(given)];
+  const width = vector.length;
+  // Four sums at once, since each addition waits for the one before.
+  const quads = count - (count % 4);
+  for (let row = 0; row < quads; row += 4) {
+    let a = 0;
+    let b = 0;
+    let c = 0;
+    let d = 0;
+    for (let column = 0, at = row * width; column < width; column++, at++) {
+      const weight = vector[column];
+      a += weight * matrix[at];
+      b += weight * matrix[at + width];
+      c += weight * matrix[at + 2 * width];
+      d += weight * matrix[at + 3 * width];
+    }
+    result[row] += a;
+    result[row + 1] += b;
+    result[row + 2] += c;
+    result[row + 3] += d;
   }
+  for (let row = quads; row < count; row++) result[row] += dot(vector, matrix, row * width);
   return result;
 }
 

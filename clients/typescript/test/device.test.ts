@@ -106,6 +106,23 @@ test("a report leaves at the same moment, however long its ratings take", async 
   expect(moments).toEqual(Array(3).fill(moments[0]));
 });
 
+test("a stalled download does not date the debit back", async () => {
+  const { server, device } = await opened();
+  onTestFinished(() => void vi.useRealTimers());
+  server.answer = (path) => void (path.includes("states") && vi.setSystemTime(2e12));
+  await device.sync();
+  expect(await device.sent()).toMatchObject([{ time: 2e9 }]);
+});
+
+test("a sync reads the shelf anew, whether or not the app has made a list", async () => {
+  const { storage, device } = await opened();
+  await device.sync({ report: false });
+  await device.recommend();
+  const get = vi.spyOn(storage, "get");
+  await device.sync({ report: false });
+  expect(get).toHaveBeenCalledWith("shelf");
+});
+
 test("forgetting while a report is made sends zeros", async () => {
   const [{ server, device, spent }, { said }] = [await opened(), pacing];
   vi.spyOn(pacing, "said").mockImplementation((...given) => {

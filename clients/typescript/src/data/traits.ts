@@ -41,12 +41,14 @@ export class Traits {
   readonly vocabulary: number[];
   readonly #starts: Int32Array;
   readonly #columns: Int32Array;
+  readonly #features: Float64Array;
 
   constructor(readonly list: Trait[]) {
     const tags = list.flatMap((each) => each.tags);
     this.keys = list.map((each) => each.key);
     this.vocabulary = [...new Set(tags)];
     this.#columns = Int32Array.from(tags, (tag) => find(this.vocabulary, tag));
+    this.#features = Float64Array.from(list, ({ tags }) => 1 / Math.sqrt(tags.length || 1));
     this.#starts = new Int32Array(list.length + 1);
     for (const [at, { tags }] of list.entries())
       this.#starts[at + 1] = this.#starts[at] + tags.length;
@@ -54,19 +56,15 @@ export class Traits {
 
   /** `byTags` for every item. */
   byTags(leanings: Leanings): Float64Array {
-    const [starts, columns, result] = [
-      this.#starts,
-      this.#columns,
-      new Float64Array(this.keys.length),
-    ];
+    const [starts, columns, result] = [this.#starts, this.#columns, this.#features.slice()];
     // The last place takes the tags that no item has.
     const dense = new Float64Array(this.vocabulary.length + 1);
     for (const [tag, value] of leanings)
       dense[(find(this.vocabulary, tag) + dense.length) % dense.length] = value;
     for (let item = 0, at = 0; item < result.length; item++) {
       let total = 0;
-      for (; at < starts[item + 1]; at++) total += dense[columns[at]];
-      result[item] = total / Math.sqrt(at - starts[item] || 1);
+      for (const end = starts[item + 1]; at < end; at++) total += dense[columns[at]];
+      result[item] *= total;
     }
     return result;
   }

@@ -141,7 +141,7 @@ export class Device {
 
   /** These items of the shelf, or all, as of the last sync. */
   async catalogue(items?: Ids): Promise<Item[]> {
-    const shelf = await this.#store.transaction((records) => this.#personal.shelf(records));
+    const shelf = await this.#personal.shelf(this.#store);
     const wanted =
       items === undefined
         ? shelf.items
@@ -253,22 +253,16 @@ export class Device {
   }
 
   /** For each item, a liked one without whose rating the model would score it lower, if any. */
-  explain(items: Ids): Promise<Record<string, string>> {
-    return this.#store.transaction(async (records) => {
-      const [model, ids] = [withItems(await this.#personal.model(records)), asIds(items)];
-      const allowed = await personal.release(records, ids);
-      const undated = rated(await records.get(LOG), this.#scale).map((each) => ({
-        ...each,
-        time: null,
-        tags: [],
-      }));
-      const { profile } = personOf(undated, model.catalogue, this.#scale);
-      return lists.reasons(
-        model,
-        profile,
-        ids.filter((_, at) => allowed[at]),
-      );
-    });
+  async explain(items: Ids): Promise<Record<string, string>> {
+    const [{ model, log }, ids] = [await this.#basis(), asIds(items)];
+    const undated = rated(log, this.#scale).map((each) => ({ ...each, time: null, tags: [] }));
+    const { profile } = personOf(undated, withItems(model).catalogue, this.#scale);
+    const allowed = await this.#store.transaction((records) => personal.release(records, ids));
+    return lists.reasons(
+      model,
+      profile,
+      ids.filter((_, at) => allowed[at]),
+    );
   }
 
   /** Privacy spent, as ε at the deployment's δ. It follows the ratings, so never send it anywhere. */
@@ -356,11 +350,7 @@ export class Device {
       return call(name, body);
     };
     try {
-      return await sync(
-        new Downloads(this.#store, this.#deployment, this.#personal, call),
-        clock,
-        report,
-      );
+      return await sync(new Downloads(this.#store.cold(), this.#deployment, call), clock, report);
     } finally {
       await this.#store.transaction(async (records) =>
         records.put(REQUESTS, [...(await records.get(REQUESTS)), ...made].slice(-200)),
@@ -375,21 +365,26 @@ export class Device {
     );
   }
 
-  #list(make: (model: Model, log: Log, trained: boolean) => lists.Recommendations) {
-    return this.#store.transaction(async (records) => {
-      const trained = Boolean((await records.get(personal.SERVED)).id);
-      const { items, scores, fallback } = make(
-        await this.#personal.model(records),
-        await records.get(LOG),
-        trained,
-      );
-      const allowed = await personal.release(records, items);
-      return {
-        items: items.filter((_, at) => allowed[at]),
-        scores: scores.filter((_, at) => allowed[at]),
-        fallback,
-      };
-    });
+  /** Lists are made outside a transaction, so that none can hold up a report. */
+  async #basis() {
+    const { model, ...rest } = await this.#store.transaction(async (records) => ({
+      model: await this.#personal.model(records),
+      log: await records.get(LOG),
+      trained: Boolean((await records.get(personal.SERVED)).id),
+      limited: Boolean((await records.get(personal.LAST_NOTICE)).grant),
+    }));
+    return { model: model(), ...rest };
+  }
+
+  async #list(make: (model: Model, log: Log, trained: boolean) => lists.Recommendations) {
+    const { model, log, trained, limited } = await this.#basis();
+    const listed = make(model, log, trained);
+    if (!limited) return listed;
+    const allowed = await this.#store.transaction((records) =>
+      personal.release(records, listed.items),
+    );
+    const shown = <T>(column: T[]) => column.filter((_, at) => allowed[at]);
+    return { ...listed, items: shown(listed.items), scores: shown(listed.scores) };
   }
 }
 

@@ -92,6 +92,16 @@ export class Store {
     return this.transaction((records) => records.get(slot));
   }
 
+  /** The same records with nothing cached, so that no earlier call has made any quick to read. */
+  cold(): Store {
+    const { storage } = this;
+    return new Store({
+      get: (name) => storage.get(name),
+      set: (changes) => storage.set(changes),
+      lock: (work) => this.#locked(work),
+    });
+  }
+
   /** After the transactions that are waiting. */
   async close(erase: boolean): Promise<void> {
     await this.#locked(async () => {

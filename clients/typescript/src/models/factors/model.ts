@@ -2,11 +2,11 @@ import type { Catalogue } from "../../data/catalogue.ts";
 import type { Scale } from "../../data/scale.ts";
 import { find, type Trait } from "../../data/traits.ts";
 import {
+  addProduct,
   addTo,
   dot,
   inverse,
   memo,
-  product,
   range,
   rowOf,
   scaled,
@@ -55,7 +55,7 @@ export class FactorModel extends Model {
       ratingOf(arrays, this.figures.scale as Scale, row, own[at].value),
     );
     const { taste } = posterior(ratings, this.#rank, error);
-    const liking = traits.byTags(
+    const margins = traits.byTags(
       likings(
         own,
         ratings.map((each) => arrays.trust[0] * miss(each, taste)),
@@ -69,15 +69,14 @@ export class FactorModel extends Model {
     );
     const tilt = precision.map((row) => (0.6 * dot(row, chosen)) / (own.length + 15));
     const [head, { looks, fame }] = [this.#head(), this.#listed()];
-    const total = logTotal(product(head.looks, head.fame.length, tilt), head.fame);
+    const total = logTotal(addProduct(head.fame.slice(), head.looks, tilt));
 
-    const [odds, margins] = [tilt, [...taste.slice(1), 1]].map((each) =>
-      product(looks, fame.length, each),
-    );
-    const [scores, slope] = [traits.byTags(leanings(arrays, own)), -1.7 / Math.sqrt(error)];
+    const tags = new Map([...leanings(arrays, own)].map(([tag, value]) => [tag, 0.8 * value]));
+    const [scores, slope] = [addProduct(traits.byTags(tags), looks, tilt), -1.7 / Math.sqrt(error)];
+    addProduct(margins, looks, [...taste.slice(1), 1]);
     for (let at = 0; at < scores.length; at++) {
-      const tried = Math.exp(Math.min(odds[at] + fame[at] - total + 0.8 * scores[at], 100));
-      scores[at] = tried / (1 + Math.exp(slope * (margins[at] + liking[at])));
+      const tried = Math.exp(Math.min(scores[at] + fame[at] - total, 100));
+      scores[at] = tried / (1 + Math.exp(slope * margins[at]));
     }
     return scores;
   }
@@ -120,10 +119,10 @@ export class FactorModel extends Model {
   }
 }
 
-/** ln Σ exp(odds + fame). */
-function logTotal(odds: Float64Array, fame: Float64Array): number {
+/** ln Σ exp(odds). */
+function logTotal(odds: Float64Array): number {
   let [most, total] = [-Infinity, 0];
-  for (let at = 0; at < odds.length; at++) most = Math.max(most, odds[at] + fame[at]);
-  for (let at = 0; at < odds.length; at++) total += Math.exp(odds[at] + fame[at] - most);
+  for (let at = 0; at < odds.length; at++) most = Math.max(most, odds[at]);
+  for (let at = 0; at < odds.length; at++) total += Math.exp(odds[at] - most);
   return most + Math.log(total);
 }

@@ -1,5 +1,5 @@
 import type { Catalogue } from "../../data/catalogue.ts";
-import { addTo, dot, memo, product, rowOf, scaled } from "../../numbers.ts";
+import { addProduct, addTo, dot, memo, rowOf, scaled } from "../../numbers.ts";
 import { isOrdered } from "../catalogue/recency.ts";
 import { sharedTags } from "../catalogue/tags.ts";
 import type { Profile } from "../history.ts";
@@ -19,11 +19,11 @@ export class RankingModel extends Model {
       directions.set(item.direction, at * rank);
       [popularity[at], fame[at]] = [item.popularity, item.fame];
     }
-    return { rank, lifted, directions, popularity, fame };
+    return { rank, lifted, directions, popularity, fame, linear: new Float64Array(list.length) };
   });
 
   scores(profile: Profile): Float64Array {
-    const [own, { lifted, directions, popularity, fame }] = [
+    const [own, { lifted, directions, popularity, fame, linear }] = [
       this.described(profile),
       this.#items(),
     ];
@@ -34,15 +34,11 @@ export class RankingModel extends Model {
       [...whole].map(([tag, value]) => [tag, blend[4] * value + blend[5] * (recent.get(tag) ?? 0)]),
     );
     const scores = this.catalogue.traits().byTags(tags);
-    const linear = product(lifted, scores.length, factors);
-    const angles = product(
-      directions,
-      scores.length,
-      addTo(scaled(tastes[0], blend[2]), blend[3], tastes[1]),
-    );
+    addProduct(scores, directions, addTo(scaled(tastes[0], blend[2]), blend[3], tastes[1]));
+    linear.set(popularity);
+    addProduct(linear, lifted, factors);
     for (let at = 0; at < scores.length; at++) {
-      scores[at] +=
-        blend[0] * fame[at] + blend[1] * softened(linear[at] + popularity[at], floor) + angles[at];
+      scores[at] += blend[0] * fame[at] + blend[1] * softened(linear[at], floor);
     }
     return scores;
   }

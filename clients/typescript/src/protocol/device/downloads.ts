@@ -22,7 +22,7 @@ import {
   CANDIDATE,
   type Held,
   LAST_NOTICE,
-  type PersonalServer,
+  PersonalServer,
   readTrends,
   SHELF,
   TRENDING,
@@ -38,7 +38,7 @@ export class Downloads {
   constructor(
     readonly store: Store,
     readonly deployment: Deployment,
-    readonly personal: PersonalServer,
+
     readonly call: Call,
   ) {}
 
@@ -84,7 +84,8 @@ export class Downloads {
       if (refused(error, "not-allowed")) return CANDIDATE.blank();
       throw error;
     });
-    const served = await this.store.transaction((records) => this.personal.model(records));
+    const personal = new PersonalServer(this.deployment.policy);
+    const served = (await this.store.transaction((records) => personal.model(records)))();
     const candidate =
       bytes && notice.candidate_id
         ? modelFromBytes(bytes, this.deployment.policy).over(served.catalogue)

@@ -70,17 +70,20 @@ export async function reported(
     return clip(terms, round, events, allowed);
   }
 
-  // The rehearsal loads what the real work needs, and shows this device's speed. Inside a
-  // transaction, no list for the app can lengthen it.
+  // A first rehearsal loads what the real work needs, and a second shows this device's speed.
+  // Inside a transaction, no list for the app can lengthen that one.
+  const nobody = BOOKS.blank();
+  nobody.marks.salt = 1;
+  const rehearse = () => by(Infinity, () => vectorOf(madeUp(task, now), nobody));
+  rehearse();
   const { credential, zeros, rehearsal } = await store.transaction(async (records) => {
     const known = await records.edit(CREDENTIALS);
     const purpose = plan.name + hex(sum.keys[0]);
     if (known[plan.track]?.purpose !== purpose) {
       known[plan.track] = { purpose, ...(await newCredential(plan, sum.keys[0])) };
     }
-    const [credential, started, books] = [known[plan.track], performance.now(), BOOKS.blank()];
-    books.marks.salt = 1;
-    by(Infinity, () => vectorOf(madeUp(task, now), books));
+    const [credential, started] = [known[plan.track], performance.now()];
+    rehearse();
     const zeros = await report(round, zeroVector(round).values, credential);
     return { credential, zeros, rehearsal: performance.now() - started };
   });
@@ -98,7 +101,7 @@ export async function reported(
       ...hidden,
       cost: vector.cost,
       latest: latestOf(entries),
-      revision: books.ledger.revision,
+      books,
     };
   }
   const made = await Promise.race([make().catch(() => undefined), until(proved)]);
@@ -107,8 +110,11 @@ export async function reported(
   async function keep(records: Records): Promise<Kept> {
     const books = await records.edit(BOOKS);
     admitted(books, round, policy.budget);
-    // Another tab may have spent, or the person may have asked to forget, in the meantime.
-    const own = made && made.revision === books.ledger.revision ? made : undefined;
+    // Another tab may have spent or erased, or the person may have asked to forget, in the meantime.
+    const own =
+      made?.books.name === books.name && made.books.ledger.revision === books.ledger.revision
+        ? made
+        : undefined;
     enter(books.accounts, round, now);
     charge(books.ledger, own?.cost ?? 0, now, wantsFresh(plan));
     if (own) advance(books.marks, plan, own.latest, own.cost);

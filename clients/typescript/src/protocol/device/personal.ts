@@ -10,7 +10,7 @@ import { Trending, type Trends } from "../../models/pulse/trending.ts";
 import { memo } from "../../numbers.ts";
 import type { Deployment } from "../deployment.ts";
 import { type Notice, TRENDS } from "../publishing.ts";
-import { expendable, type Records } from "../store.ts";
+import { expendable, type Records, type Store } from "../store.ts";
 
 /** A download under its name, after its signature has been checked. */
 export type Held = { id: string; bytes?: Bytes; version?: number };
@@ -50,14 +50,18 @@ export class PersonalServer {
 
   constructor(private readonly policy: Deployment["policy"]) {}
 
-  async shelf(records: Records): Promise<Catalogue> {
-    return this.#shelf((await records.get(SHELF)).items);
+  async shelf(store: Store): Promise<Catalogue> {
+    return this.#shelf((await store.get(SHELF)).items);
   }
 
-  /** The model over the shelf of the last sync; before any training, the fallback. */
-  async model(records: Records): Promise<Model> {
-    const base = this.#base(await this.shelf(records), await records.get(SERVED));
-    return this.#listing(base, await records.get(TRENDING));
+  /** What makes the model over the shelf, or the fallback. It is slow, so call it with no lock. */
+  async model(records: Records): Promise<() => Model> {
+    const [{ items }, served, trends] = [
+      await records.get(SHELF),
+      await records.get(SERVED),
+      await records.get(TRENDING),
+    ];
+    return () => this.#listing(this.#base(this.#shelf(items), served), trends);
   }
 }
 

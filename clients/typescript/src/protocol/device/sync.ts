@@ -1,13 +1,14 @@
 /** A device's whole sync. */
+import { Catalogue } from "../../data/catalogue.ts";
 import { Refusal } from "../../errors.ts";
 import { same } from "../../numbers.ts";
-import { current, type Moment } from "../ledger.ts";
+import { current } from "../ledger.ts";
 import { type Plan, readPlan, roundOf, type Turn } from "../plan.ts";
 import type { Notice } from "../publishing.ts";
 import { BOOKS } from "./books.ts";
 import type { Downloads } from "./downloads.ts";
 import { admitted, KEPT, type Kept, reported, settle } from "./person.ts";
-import { SERVED } from "./personal.ts";
+import { SERVED, SHELF } from "./personal.ts";
 import { checkedState, vetPlan } from "./reports.ts";
 
 /** `refusal` says why the device did not join a round or take a model, or why it was late. */
@@ -56,7 +57,7 @@ export async function sync(
     try {
       await send(
         downloads,
-        "bytes" in step ? step : await join(downloads, notice, step.plan, step.turn, now),
+        "bytes" in step ? step : await join(downloads, notice, step.plan, step.turn, clock),
       );
       outcome.reported = true;
     } catch (error) {
@@ -71,16 +72,17 @@ async function join(
   notice: Notice,
   plan: Plan,
   turn: Turn,
-  now: Moment,
+  clock: () => number,
 ): Promise<Kept> {
-  const { store, deployment, personal } = downloads;
+  const { store, deployment } = downloads;
   const [learner, round] = [vetPlan(plan, deployment, notice.helper_key), roundOf(plan, turn)];
   admitted(await store.get(BOOKS), round, deployment.policy.budget);
   const state = checkedState(await downloads.state(round), learner, round);
   const lists =
     learner.since === undefined ? undefined : await downloads.lists(notice, learner.since);
-  const shelf =
-    lists?.served.catalogue ?? (await store.transaction((records) => personal.shelf(records)));
+  const shelf = lists?.served.catalogue ?? new Catalogue((await store.get(SHELF)).items);
+  // A server can stall a download, and must not date the debit back by that.
+  const now = { own: clock(), signed: notice.time };
   // All input is valid by now, and only now is a rating read.
   return reported(store, deployment, { round, learner, state, shelf, lists }, now);
 }
