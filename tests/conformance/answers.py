@@ -10,7 +10,7 @@ from unittest.mock import patch
 import msgspec
 import numpy as np
 
-from hushrec import Device
+from hushrec import Device, Event
 from hushrec.errors import HushrecError
 from hushrec.io.link import Link
 from hushrec.models.model import Recommendations
@@ -114,6 +114,8 @@ def scenes(given):
         verb, arguments = getattr(device, step["verb"]), step.get("arguments", [])
         if step["verb"] == "import_export":
             arguments = map(b64decode, arguments)
+        if step["verb"] == "restore":
+            arguments = arguments[0], [Event(**each) for each in arguments[1]]
         return plain(verb(*arguments, **step.get("options", {})) if callable(verb) else verb)
 
     with (

@@ -175,7 +175,7 @@ def training(scale, model, settings):
     scene.browse()
     scene.call("similar_items", "i31", n=5)
     scene.call("similar_items", "far", n=3, tags=["kind 1", "brand 3"])
-    scene.call("explain", ["i33", "i45", "i31", "nowhere"])
+    scene.call("explain", ["i31", "nowhere", *CATALOGUE.ids[::6]])
     scene.stock(LATER.subset(range(1, len(LATER))).withdrawing(["i50", "i35"]))
     scene.sync("new and withdrawn items")
     scene.call("recommend", n=12)
@@ -267,6 +267,8 @@ def own_records(scale):
     scene.call("dismiss", "i40")
     scene.call("import_ratings", {"i9": 2, "i31": 5, "i100": 1}, {"i100": 77})
     scene.call("ratings")
+    undone = {"item": "i40", "value": 2, "time": 9, "tags": [], "dismissed": False}
+    scene.call("restore", "i40", [undone, undone | {"item": "i41"}])
     scene.trend(1)
     scene.notice = replace(scene.notice, grant=published.Grant(4, NOW + DAY))
     scene.sync("a quota")

@@ -7,15 +7,14 @@ import { build, preview } from "vite";
 
 export const PYTHON = process.env.PYTHON ?? "python3";
 
-export function launch() {
-  const paths = process.env.PATH.split(delimiter).flatMap((folder) =>
-    ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)),
-  );
-  const executablePath = process.env.CHROMIUM ?? paths.find((path) => existsSync(path));
-  if (!executablePath)
-    throw new Error("these tests need Chromium on PATH, or its path in CHROMIUM");
-  return chromium.launch({ executablePath });
-}
+const NAMES = ["chromium", "chromium-browser", "google-chrome"];
+const paths = process.env.PATH.split(delimiter).flatMap((folder) =>
+  NAMES.map((name) => join(folder, name)),
+);
+
+export const CHROMIUM = process.env.CHROMIUM ?? paths.find((path) => existsSync(path));
+
+export const launch = () => chromium.launch({ executablePath: CHROMIUM });
 
 /** Pack the package, install it into a new Vite app whose page runs `script`, and serve that. */
 export async function freshApp(root, script, ...packages) {

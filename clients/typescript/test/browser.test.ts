@@ -8,17 +8,18 @@ import { createInterface } from "node:readline";
 import { gzipSync } from "node:zlib";
 import type { Browser, BrowserContext, Page } from "playwright-core";
 import { createServer } from "vite";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { freshApp, launch, PYTHON } from "./app.js";
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
+import { CHROMIUM, freshApp, launch, PYTHON } from "./app.js";
 import type { Json } from "./support.ts";
+
+const test = it.skipIf(!CHROMIUM);
 
 const SCRIPT = `import * as hushrec from "@hushrec/device"; window.hushrec = hushrec;`;
 const RATINGS = { i0: 5, i5: 4, i10: 5, i3: 1, i8: 2, i16: 3 };
 const CROWD = ["p0", "p1", "p2"];
 
-const root = mkdtempSync(join(tmpdir(), "hushrec-"));
-const ends: (() => unknown)[] = [() => rmSync(root, { recursive: true })];
-let [browser, url, deployment]: [Browser, string, string] = [] as Json;
+const ends: (() => unknown)[] = [];
+let [browser, root, url, deployment]: [Browser, string, string, string] = [] as Json;
 let python: (name: string, ...given: unknown[]) => Promise<Json>;
 
 function started(script: string, ...given: string[]) {
@@ -33,6 +34,8 @@ function started(script: string, ...given: string[]) {
 }
 
 beforeAll(async () => {
+  root = mkdtempSync(join(tmpdir(), "hushrec-"));
+  ends.push(() => rmSync(root, { recursive: true }));
   const app = await freshApp(join(root, "app"), SCRIPT);
   const { child, exited, line } = started("test/servers.py", root, app.url);
   ends.push(app.close, () => child.stdin.end() && exited);

@@ -16,6 +16,7 @@ import { Downloads } from "../protocol/device/downloads.ts";
 import {
   added,
   checked,
+  extended,
   type Given,
   LOG,
   type Log,
@@ -27,7 +28,7 @@ import { moveIn, moveOut } from "../protocol/device/moving.ts";
 import { KEPT, SENT, type Sent } from "../protocol/device/person.ts";
 import * as personal from "../protocol/device/personal.ts";
 import { type Synced, sync } from "../protocol/device/sync.ts";
-import { blur, type Moment, recent } from "../protocol/ledger.ts";
+import { allowance, blur, type Moment, recent } from "../protocol/ledger.ts";
 import { WIRE } from "../protocol/plan.ts";
 import {
   expendable,
@@ -186,6 +187,19 @@ export class Device {
     );
   }
 
+  /** Undo: give an item these events, as `events` listed them, in place of those it has. */
+  async restore(item: Id, events: Event[]): Promise<void> {
+    const name = asId(item);
+    const entries = events
+      .map((each) => checked(each, this.#scale))
+      .filter((each) => each.item === name);
+    await this.#store.transaction(async (records) => {
+      const log = await records.get(LOG);
+      const others = log.entries.filter((each) => each.item !== name);
+      records.put(LOG, extended(log, others, entries, this.#scale));
+    });
+  }
+
   /** Erase all events of these items, or of all, with unsent reports. Returns how many had any. */
   forget(items?: Ids): Promise<number> {
     return this.#store.transaction(async (records) => {
@@ -273,11 +287,14 @@ export class Device {
       const [unlimited, exactRounds] = [1, 2].map((part) =>
         sum(Object.values(others), (each) => each[part]),
       );
+      const moment = await now(records);
       return {
-        periodEpsilon: epsilonOf(recent(ledger, budget, await now(records)), budget.delta),
+        periodEpsilon: epsilonOf(recent(ledger, budget, moment), budget.delta),
         lifetimeEpsilon: epsilonOf(ledger.lifetime + unlimited, budget.delta),
         allowedEpsilon: budget.epsilon,
         allowedLifetimeEpsilon: budget.lifetimeEpsilon,
+        periodLeft: allowance(ledger, budget, moment) / budget.period,
+        lifetimeLeft: Math.max(1 - ledger.lifetime / budget.life, 0),
         delta: budget.delta,
         periodDays: budget.days,
         exactRounds,

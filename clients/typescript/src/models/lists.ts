@@ -4,8 +4,8 @@ import { middle } from "../data/scale.ts";
 import { byTags } from "../data/traits.ts";
 import { InputError } from "../errors.ts";
 import { type Numbers, sum } from "../numbers.ts";
-import { leanings } from "./catalogue/tags.ts";
-import type { Person, Profile } from "./history.ts";
+import { leanings, sharedTags } from "./catalogue/tags.ts";
+import type { Own, Person, Profile } from "./history.ts";
 import type { Model } from "./model.ts";
 
 /** Items, best first. `fallback` marks a list that is not personal. */
@@ -82,7 +82,7 @@ export function similarItems(model: Model, id: string, n: number, fallback: bool
   return listed(catalogue, top(alike, checked(n)), alike, fallback);
 }
 
-/** For each item, the liked one without which it would fall most, of the eight most like it. */
+/** For each item, the first of eight believable liked ones without which it would fall. */
 export function reasons(model: Model, rated: Profile, ids: string[]): Record<string, string> {
   const { catalogue, figures } = model;
   const profile = rated.filter((own) => own.position >= 0).sort((a, b) => a.position - b.position);
@@ -90,19 +90,31 @@ export function reasons(model: Model, rated: Profile, ids: string[]): Record<str
   const [scores, found] = [model.scores(profile), new Map<string, string>()];
   for (const item of catalogue.positions(ids)) {
     if (profile.some((own) => own.position === item)) continue;
-    const nearest = top(
-      liked.map((own) => model.alike(item, own.position)),
-      8,
-    ).map((at) => liked[at]);
-    const falls = nearest.map(
-      (gone) => scores[item] - model.scores(profile.filter((own) => own !== gone))[item],
-    );
-    const [most] = top(falls, 1);
-    if (falls[most] > 1e-5 * Math.abs(scores[item])) {
-      found.set(catalogue.items[item].id, catalogue.items[nearest[most].position].id);
-    }
+    const lifts = (gone: Own) =>
+      scores[item] - model.scores(profile.filter((own) => own !== gone))[item] >
+      1e-5 * Math.abs(scores[item]);
+    const reason = believable(model, item, liked).slice(0, 8).find(lifts);
+    if (reason) found.set(catalogue.items[item].id, catalogue.items[reason.position].id);
   }
   return Object.fromEntries(found);
+}
+
+/** Those that share a tag with the item, then those among the fifth that is most like it. */
+function believable(model: Model, item: number, liked: Profile): Profile {
+  const { list } = model.catalogue.traits();
+  const alike = Float64Array.from(list, (_, other) => model.alike(item, other)).map((each) =>
+    Number.isNaN(each) ? -Infinity : each,
+  );
+  const near = alike.slice().sort()[Math.floor(0.8 * (list.length - 1))];
+  const known = top(
+    liked.map((own) => alike[own.position]),
+    liked.length,
+  ).map((at) => liked[at]);
+  const shares = (own: Own) => sharedTags(list[item], own) > 0;
+  return [
+    ...known.filter(shares),
+    ...known.filter((own) => !shares(own) && alike[own.position] >= near),
+  ];
 }
 
 function checked(n: number): number {
