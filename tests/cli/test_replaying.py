@@ -54,6 +54,7 @@ def test_the_figures_the_report_and_the_clear_baselines(cli, tmp_path):
     events, page = drawn(), tmp_path / "report.html"
     file = written(tmp_path / "<b>.csv", events)
     found = json.loads(cli("replay", file, "--from-day", 6, "--json", "--report", page).out)
+    assert "Against the trend, the private lists gain" in page.read_text("utf-8")
     assert found.keys() == KEYS
     assert (found["model"], found["events"]) == ("ranking", 400)
     for key, fading in ("ndcg10_popular", 1), ("ndcg10_trending", 0.5**0.5):

@@ -54,6 +54,7 @@ def test_the_demo_trains_with_a_real_device_and_opens_both_pages(page, tmp_path)
         addresses = [next(printed), next(printed)]
         operator, jukebox = opened(tmp_path, 2)
         page.goto(jukebox)
+        expect(page.locator("#list")).to_contain_text("model version 1")
         expect(page.locator("#list li")).to_have_count(10)
         rounds = page.locator("#reports .badge").all_text_contents()
         assert set(rounds) == {"acknowledged"}

@@ -106,11 +106,11 @@ def test_a_double_click_changes_one_title_and_a_removal_can_be_undone(page, devi
     expect(page.locator("#found .title").first).to_have_text("=1+1")
     for width in 1200, 320:
         page.set_viewport_size({"width": width, "height": 700})
-        (button := page.locator("#found button").nth(2)).scroll_into_view_if_needed()
-        place = button.bounding_box()
+        button, where = page.locator("#found button").nth(2), "b => [b.offsetLeft, b.offsetTop]"
+        place = button.evaluate(where)
         press(page, "3" if width == 1200 else "Remove", "#found")
         expect(button).to_have_attribute("aria-pressed", str(width == 1200).lower())
-        assert button.bounding_box() == place
+        assert button.evaluate(where) == place
 
 
 def test_privacy_is_in_plain_words_and_its_figures_are_a_click_away(page, device, tmp_path):

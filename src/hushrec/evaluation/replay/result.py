@@ -2,6 +2,7 @@
 
 import msgspec
 
+from hushrec.margins import Gain
 from hushrec.protocol.recommender.versions import Version
 
 
@@ -35,6 +36,8 @@ class Replay(msgspec.Struct, frozen=True, kw_only=True):
     lifetime_epsilon: float
     monthly_bytes: int
     seconds: float
+    gains: tuple[Gain, ...]
+    """Over the most popular, and over the trend."""
     days: list[ReplayedDay]
     versions: list[Version]
     notes: tuple[str, ...]

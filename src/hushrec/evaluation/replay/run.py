@@ -19,6 +19,7 @@ from hushrec.evaluation.simulation.conditions import Conditions
 from hushrec.evaluation.simulation.servers import LocalServers
 from hushrec.evaluation.trial import Watcher
 from hushrec.limits import check_setting
+from hushrec.margins import Gain
 from hushrec.models.learner import Learner
 from hushrec.models.pulse.tally import Slot
 from hushrec.models.registry import default_model, learner_named, register
@@ -64,7 +65,7 @@ def replay(
     given = Conditions(sum=sum, epsilon=epsilon, seed=seed)
     deployment, notes = deployed(stream, learner, given, lifetime_epsilon, visits, watcher)
     with threadpool_limits(1):
-        days, tallies = _lived(stream, deployment, from_day, visits, seed, watcher)
+        days, tallies, gains = _lived(stream, deployment, from_day, visits, seed, watcher)
     count = np.sum([day.events for day in days])
     means = np.sum([(d.gain, d.popular_gain, d.trending_gain) for d in days], axis=0) / count
     with deployment.servers.store.snapshot() as records:
@@ -82,6 +83,7 @@ def replay(
         lifetime_epsilon=days[-1].lifetime_epsilon,
         monthly_bytes=max(day.monthly_bytes for day in days),
         seconds=time.perf_counter() - started,
+        gains=gains,
         days=days,
         versions=known.all,
         notes=notes,
@@ -128,11 +130,12 @@ def _lived(
     visits: float,
     seed: int | None,
     watcher: Watcher,
-) -> tuple[list[ReplayedDay], Evidence]:
+) -> tuple[list[ReplayedDay], Evidence, tuple[Gain, ...]]:
     events, rng = stream.events, np.random.default_rng(seed)
     budget, ledger = deployment.servers.deployment.policy.budget, deployment.visitors.ledger
     baselines = [Counts(len(events.catalogue), each) for each in (1, 0.5 ** (1 / HALF_LIFE_DAYS))]
     days, tallies = list[ReplayedDay](), Evidence()
+    people, answers = [np.zeros(0, int)], [np.zeros((3, 0))]
     for day in range(stream.days):
         today, passing = stream.on(day), rng.random(len(events.users)) < visits
         present = np.union1d(events.people[today], np.flatnonzero(passing))
@@ -143,7 +146,9 @@ def _lived(
             histories, used = stream.before(scored[some]), events.items[scored[some]]
             own = listed_gains(model, histories, events.catalogue.traits.keys[used])
             clear = (each.gains(histories, used, stream.listed_from <= day) for each in baselines)
-            gains += [own.sum(), *(each.sum() for each in clear)]
+            people.append(events.people[scored[some]])
+            answers.append(np.array([own, *clear]))
+            gains += answers[-1].sum(axis=1)
         for each in baselines:
             each.add(events.items[today])
         deployment.evening(day)
@@ -167,4 +172,5 @@ def _lived(
             )
         )
         watcher.advance("Replaying", (day + 1) / stream.days)
-    return days, tallies
+    (private, *rivals), whose = np.hstack(answers), np.concatenate(people)
+    return days, tallies, tuple(Gain.in_mean(private, each, people=whose) for each in rivals)

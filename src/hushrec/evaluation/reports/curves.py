@@ -50,8 +50,8 @@ class Point:
 
     @property
     def gain(self) -> Gain:
-        """The weakest run's, since one lucky draw of the noise is no win."""
-        return min(self.gains, key=lambda each: (each.verdict == "gain", each.value))
+        """The least clear run's, since one lucky draw of the noise is no win."""
+        return min(self.gains, key=lambda each: (each.verdict != "no gain", abs(each.value)))
 
     @property
     def verdict(self) -> Verdict:
