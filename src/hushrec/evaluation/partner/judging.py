@@ -35,7 +35,7 @@ class Rows:
 
     def scored(
         self, method: Method, values: Floats | None, lists: Iterable[list[int]] | None = None
-    ) -> "Scored":
+    ) -> "MethodResult":
         """`lists` are those of the distinct people, in order."""
         quality = None
         if lists is not None:
@@ -45,9 +45,9 @@ class Rows:
             for row, person, listed in zip(found, people.tolist(), lists, strict=True):
                 row[: len(listed)] = [(person, item) in relevant for item in listed]
             quality = ndcg(found, counts, 10)
-        return Scored(self, method, None if values is None else values - self.values, quality)
+        return MethodResult(self, method, None if values is None else values - self.values, quality)
 
-    def judged(self, method: Method, advisor: Advisor) -> "Scored":
+    def judged(self, method: Method, advisor: Advisor) -> "MethodResult":
         """Lists by the slides' predictor would take a pass over all ratings for each customer."""
         listings = advisor.recommend(np.unique(self.people), 10)
         lists = (each.items for each in listings) if isinstance(advisor, TasteAdvisor) else None
@@ -55,7 +55,9 @@ class Rows:
         values = advisor.predict(self.people, self.items)[0] if predicts else None
         return self.scored(method, values, lists)
 
-    def judged_alone(self, method: Method, alone: Alone, own_items: int, lists: bool) -> "Scored":
+    def judged_alone(
+        self, method: Method, alone: Alone, own_items: int, lists: bool
+    ) -> "MethodResult":
         """By models of some ratings in which B's customers and its `own_items` come first."""
         people, which = np.unique(self.people, return_inverse=True)
         profiles, values = alone.ratings.profiles.take(people), None
@@ -69,7 +71,7 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
+class MethodResult:
     """One method's miss on each row, and the nDCG@10 of each customer's list."""
 
     rows: Rows
@@ -88,8 +90,8 @@ class Scored:
 
 
 def with_rivals(
-    scheme: Scored, a: Company, advisor: Advisor, seed: int | None
-) -> dict[Method, Scored]:
+    scheme: MethodResult, a: Company, advisor: Advisor, seed: int | None
+) -> dict[Method, MethodResult]:
     """Beside what B could do alone, and with all data in one place."""
     rows, b = scheme.rows, advisor.company
     both, items = pooled(a, b), len(b.catalogue)
@@ -113,7 +115,7 @@ def with_rivals(
     return {each.method: each for each in (scheme, *rivals)}
 
 
-def compared(judged: list[dict[Method, Scored]]) -> list[AgainstAlone]:
+def compared(judged: list[dict[Method, MethodResult]]) -> list[AgainstAlone]:
     pairs = [(each["scheme"], each.get("factors", each["alone"])) for each in judged]
     count = sum((ours.quality is not None) + (ours.misses is not None) for ours, _ in pairs)
     found = []

@@ -10,7 +10,7 @@ from hushrec.service.pages import Outcome
 from hushrec.service.recommender.api import Status
 
 
-class Reading(NamedTuple):
+class QualityReading(NamedTuple):
     """The quality of some lists, and of popularity's on the same events."""
 
     time: float
@@ -52,18 +52,20 @@ class Overview:
         return Outcome("Not yet: there is no model", "wait")
 
     @property
-    def readings(self) -> list[Reading]:
+    def readings(self) -> list[QualityReading]:
         """Oldest first: of each pulse under live training, and else of each version."""
         if live := self.status.live:
             found = [(day.time, day.version, day.served, day.popular) for day in live.days]
         else:
             found = [(v.time, v.number, v.quality, v.popular) for v in self.status.versions.all]
         return [
-            Reading(at, number, own, rival) for at, number, own, rival in found if own and rival
+            QualityReading(at, number, own, rival)
+            for at, number, own, rival in found
+            if own and rival
         ]
 
     @property
-    def served(self) -> Reading | None:
+    def served(self) -> QualityReading | None:
         """Of the lists that devices show now."""
         current = self.status.versions.current
         own = [each for each in self.readings if self.status.live or each.version == current]
