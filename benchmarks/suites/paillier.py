@@ -45,7 +45,7 @@ def _report(ratings: hushrec.Ratings) -> Iterator[Row]:
 
 
 def _sums(bench: Bench, key: PrivateKey) -> Iterator[Row]:
-    def work() -> None:
+    def work(key: PrivateKey = key) -> None:
         vector = key.public.encrypt(VALUES, BOUND, TERMS * BOUND)
         assert (key.decrypt(sum([vector] * (TERMS - 1), vector)) == TERMS * VALUES).all()
 
@@ -58,6 +58,10 @@ def _sums(bench: Bench, key: PrivateKey) -> Iterator[Row]:
     yield Row(name, ours, "CPU s", "phe (200 values, scaled)", phe)
     yield Row(name, ours, "CPU s", "sf-heu (1,000 values, scaled)", heu["own"] * LENGTH / 1000)
     yield Row(name, ours, "CPU s", "sf-heu packed by hand", heu["by_hand"])
+    faster = PrivateKey.generate(BITS, subgroup=True)
+    faster.public.prepare_encryption(LENGTH)
+    ours = seconds(lambda: work(faster), 5, CPU)
+    yield Row(f"{name}, with a subgroup", ours, "CPU s", "sf-heu packed by hand", heu["by_hand"])
 
     total = 1 * key.public.encrypt(VALUES, BOUND, TERMS * BOUND)
     yield Row("Re-randomise that total for export", seconds(total.to_bytes, clock=CPU), "CPU s")

@@ -22,8 +22,8 @@ CPU = time.process_time
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    for name in ("ml-100k", "ml-1m"):
-        yield from _tastes(name, [_halves(*paths) for paths in bench.splits(name)])
+    for name, draws in (("ml-100k", 2), ("ml-1m", 3)):
+        yield from _tastes(name, [_halves(*paths) for paths in bench.splits(name)] * draws)
     for paths in bench.splits("amazon-beauty"):
         yield from _tastes("amazon-beauty", [_shops(*paths, seed) for seed in range(3)])
     for paths in bench.splits("ml-100k")[:1]:
@@ -66,7 +66,8 @@ def _tastes(name: str, splits: list[tuple[Ratings, Ratings, Ratings]]) -> Iterat
         alone, ours, both = means(customers, "ndcg10")
         yield Row(f"{work}, nDCG@10 (alone {alone:.4f}, pooled {both:.4f})", ours)
         yield Row(f"{work}, nDCG@10 over B's alone", ours / alone, "×")
-    yield Row(f"{name}: the tastes job, matching included", results[0].seconds, "s")
+    cpu = np.median([sum(cost.cpu_seconds for cost in r.roles.values()) for r in results])
+    yield Row(f"{name}: the tastes job, matching included", float(cpu), "CPU s")
 
     a, b, test = splits[0]
     ids = Ids(np.random.default_rng(0).permutation(a.users.ids).tolist())

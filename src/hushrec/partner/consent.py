@@ -7,7 +7,7 @@ from hushrec.partner.tastes.worth import Worth
 # Rough, for one core of a server. They set an order of magnitude, no more.
 _SECONDS_PER_ID = 1.2e-4
 _SECONDS_PER_RATING = 3e-5
-_SECONDS_PER_CIPHERTEXT = 3e-4
+_SECONDS_PER_CIPHERTEXT = 9e-4
 
 
 def about(seconds: float) -> str:

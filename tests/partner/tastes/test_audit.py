@@ -22,7 +22,7 @@ from hushrec.partner import messages as m
 from hushrec.partner.company import Company
 from hushrec.partner.tastes import summaries
 from hushrec.partner.tastes.basis import Basis, echo_reach, echoes
-from hushrec.partner.tastes.meter import OPINION, STEPS, Meter, summed
+from hushrec.partner.tastes.meter import OPINION, STEPS, Meter, clipped, summed
 from hushrec.partner.tastes.summaries import Summariser
 from hushrec.protocol.accounting import mu_of
 
@@ -129,15 +129,16 @@ def echo(weights, directions):
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 6, 12, 60])
-def test_no_value_moves_an_echo_past_its_reach(count):
+@pytest.mark.parametrize("length", [0.55, 1])
+def test_no_value_moves_an_echo_past_its_reach(count, length):
     """Climbs toward the worst directions and weights."""
     rng, worst = np.random.default_rng(count), np.zeros(2)
-    reach = echo_reach(np.zeros((count, 2)), weighted=True)
+    reach = echo_reach(np.zeros((count, 2)), length, weighted=True)
     for kind in (0, 1):
         best = rng.normal(size=(count, 3))
         for _ in range(150):
             tried = best + rng.normal(size=best.shape) * (rng.random((count, 1)) < 0.3)
-            weights, directions = 3 * tried[:, 0], 3 * tried[:, 1:]
+            weights, directions = 3 * tried[:, 0], length * clipped(3 * tried[:, 1:])
             other = np.append(weights[:-1], -weights[-1]) if kind else weights[:-1]
             moved = np.linalg.norm(echo(weights, directions) - echo(other, directions))
             if moved >= worst[kind]:

@@ -14,7 +14,7 @@ from hushrec.partner.tastes.lists import Appeal
 from hushrec.partner.tastes.ratings import Informed
 from hushrec.partner.tastes.worth import Measure, Worth
 
-_ROWS_PER_BLOCK = 50_000
+_ROWS_PER_BLOCK = 20_000
 
 
 class TasteAdvisor(Advisor):

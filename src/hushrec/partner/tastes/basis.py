@@ -31,6 +31,8 @@ _SURVEY, _ITEM_COUNTS, _CUSTOMER_COUNTS = 0.01, 0.02, 0.01
 _MEANS, _LEANINGS, _OPINIONS = 0.04, 0.02, 0.11
 # A customer with few values needs most of the budget for the summary.
 _CHOICES_IF_FEW, _CHOICES_IF_MANY, _MANY_VALUES = 0.3, 0.45, 20
+# Many values fill a taste even if each counts for less, and then less noise hides one.
+_LENGTH_IF_MANY = 0.55
 _ITERATIONS, _GROWTH, _MEMORY = 5, 1.3, 0.4
 
 _RANK_FACTOR, _OPINION_RANK = 0.65, 0.55
@@ -66,11 +68,9 @@ class Basis(msgspec.Struct, frozen=True):
         found = counted(profiles.items, items, meter, _ITEM_COUNTS)[:, 0] / STEPS
         values, counts = max(found.sum(), 1), np.maximum(found, 1)
         rank = max(1, min(round(_RANK_FACTOR * values**0.25), items // 2, MAX_RANK))
-        share = np.interp(
-            values / customers, (0, _MANY_VALUES), (_CHOICES_IF_FEW, _CHOICES_IF_MANY)
-        )
+        density = min(values / customers / _MANY_VALUES, 1)
         start = np.random.default_rng(seed).standard_normal((items, rank))
-        choices = _choices(profiles, counts, start, meter, float(share))
+        choices = _choices(profiles, counts, start, meter, density)
         means: Floats = np.zeros(items)
         opinions: Floats = np.zeros((items, 0))
         if scores.any():
@@ -93,44 +93,58 @@ def echoes(profiles: Profiles, weights: Floats, directions: Floats) -> Steps:
 
     A taste is Σ weight × direction / √(number of values), clipped to a length of 1.
     """
-    sums, short = np.zeros(directions.shape, np.int64), clipped(directions)
+    sums = np.zeros(directions.shape, np.int64)
     for people in blocks((profiles.counts + 1) * directions.shape[1], _NUMBERS_PER_BLOCK):
         batch = profiles.take(people)
         own = np.clip(weights[profiles.starts[people[0]] :][: len(batch.items)], -1, 1)
-        others = (batch.matrix(own) @ short)[batch.owners] - own[:, None] * short[batch.items]
+        others = (batch.matrix(own) @ directions)[batch.owners] - own[:, None] * directions[
+            batch.items
+        ]
         tastes = clipped(others / np.sqrt(batch.counts[batch.owners, None]))
         sums += summed(tastes * own[:, None], batch.items, len(directions))
     return sums
 
 
-def echo_reach(directions: Floats, *, weighted: bool) -> Reach:
-    """A value moves its own term, and a little of each other one of its customer.
+def echo_reach(directions: Floats, length: float, *, weighted: bool) -> Reach:
+    """Of `echoes`, for directions up to `length` long. The manual derives it.
 
-    Each of those may also move by a step of the grid. The manual derives the figures.
+    A value moves its own term, and a little of each other one of its customer. Each of those may
+    also move by a step of the grid.
     """
+    # The bound falls from its peak, which lies below 10 others for a length of 1 or less.
+    others = np.arange(1, 100)
+    shrinking = np.sqrt(others / (others + 1))
+    moved = (length * shrinking + np.sqrt(others) * (1 - shrinking)).max()
     grid = 2 * math.sqrt(directions.size) / STEPS
-    return Reach(1.5 + grid, 8**0.5 + grid if weighted else 0)
+    return Reach(math.hypot(1, moved) + grid, 2 * math.hypot(1, length) + grid if weighted else 0)
 
 
 def _noisy_echoes(
-    profiles: Profiles, weights: Floats | None, directions: Floats, meter: Meter, share: float
+    profiles: Profiles,
+    weights: Floats | None,
+    directions: Floats,
+    length: float,
+    meter: Meter,
+    share: float,
 ) -> tuple[Floats, float]:
     """With the variance of their noise."""
-    reach = echo_reach(directions, weighted=weights is not None)
-    exact = echoes(
-        profiles, np.ones(len(profiles.items)) if weights is None else weights, directions
-    )
+    reach = echo_reach(directions, length, weighted=weights is not None)
+    weights = np.ones(len(profiles.items)) if weights is None else weights
+    exact = echoes(profiles, weights, length * clipped(directions))
     return meter.noisy(exact, reach, share) / STEPS, meter.deviation(reach, share) ** 2
 
 
 def _choices(
-    profiles: Profiles, counts: Floats, start: Floats, meter: Meter, share: float
+    profiles: Profiles, counts: Floats, start: Floats, meter: Meter, density: float
 ) -> Floats:
+    """`density` runs from 0, for customers with few values, to 1."""
+    share = _CHOICES_IF_FEW + density * (_CHOICES_IF_MANY - _CHOICES_IF_FEW)
+    length = 1 - density * (1 - _LENGTH_IF_MANY)
     directions = _unit(start) * np.minimum(counts / 30, 1)[:, None]
     parts = _GROWTH ** np.arange(_ITERATIONS)
     sums, noise = np.zeros_like(start), 0.0
     for iteration, part in enumerate(parts / parts.sum()):
-        fresh, variance = _noisy_echoes(profiles, None, directions, meter, share * part)
+        fresh, variance = _noisy_echoes(profiles, None, directions, length, meter, share * part)
         fresh -= np.outer(counts, fresh.sum(0) / counts.sum())
         # Once the directions settle, the last sums are a second look at the same thing.
         kept = _MEMORY if iteration >= 2 else 0
@@ -165,7 +179,7 @@ def _opinions(
     sizes = counted(profiles.owners, len(profiles), meter, _CUSTOMER_COUNTS)[:, 0] / STEPS
     opinions = centred(profiles, surprises, sizes, meter, _LEANINGS)[1]
     guess = _unit(np.column_stack([means - np.average(means, weights=counts), choices]))
-    sums, noise = _noisy_echoes(profiles, opinions, guess, meter, _OPINIONS)
+    sums, noise = _noisy_echoes(profiles, opinions, guess, 1, meter, _OPINIONS)
     slopes, doubts = sums / counts[:, None], (noise / counts + 0.5 / guess.shape[1]) / counts
     weights = 1 / (doubts + np.quantile(doubts, 0.1))
     expected = _regressed(slopes, [choices, means, np.log(counts + 5)], weights)

@@ -13,7 +13,7 @@ from hushrec.data.profiles import Floats, Positions, Profiles
 from hushrec.models.factors.model import FactorModel
 from hushrec.models.factors.tastes import on_scale, scale_of, standard
 
-_TASTE_ROUNDS, _ITEM_ROUNDS = 20, 14
+_TASTE_ROUNDS, _ITEM_ROUNDS = 14, 14
 _MOST_CUSTOMERS, _MOST_ITEMS = 20_000, 4_000
 # As if so many more customers had the standard prior, and no link to their summaries.
 _PRIOR_CUSTOMERS = 4
@@ -38,10 +38,11 @@ class Informed:
         factors, raters = alone.factors, np.flatnonzero(profiles.counts)
         raters = raters[:: 1 + len(raters) // _MOST_CUSTOMERS]
         profiles, features = profiles.take(raters), features[raters]
-        weights, spread, tastes, doubts = _prior(*_evidence(alone, profiles), features)
         effects = np.zeros((len(factors.design), features.shape[1]))
         rows = np.column_stack([factors.design, np.append(factors.biases, 0), effects])
         rows[-1, 0] = factors.offset
+        evidence = _taste_evidence(alone, rows, profiles, features)
+        weights, spread, tastes, doubts = _prior(*evidence, features)
         counts = np.bincount(profiles.items, minlength=profiles.item_count)
         items = np.argsort(-counts, kind="stable")[: min(_MOST_ITEMS, np.count_nonzero(counts))]
         # The prior's covariance takes more items than a row has numbers.
@@ -56,30 +57,46 @@ class Informed:
         self, profiles: Profiles, features: Floats, people: Positions, items: Positions
     ) -> Floats:
         """The rating of `items[n]` by `profiles[people[n]]`."""
-        evidence = _evidence(self.alone, profiles)
+        evidence = _taste_evidence(self.alone, self.rows, profiles, features)
         tastes = _posterior(*evidence, features @ self.weights, self.spread)[0]
         sides = np.column_stack([tastes, np.ones(len(tastes)), features])
         expected = self.alone.factors.mean + np.einsum("nk,nk->n", sides[people], self.rows[items])
         return on_scale(scale_of(self.alone.figures), expected)
 
 
-def _evidence(alone: FactorModel, profiles: Profiles) -> tuple[Floats, Floats]:
+def _taste_evidence(
+    alone: FactorModel, rows: Floats, profiles: Profiles, features: Floats
+) -> tuple[Floats, Floats]:
     """What each person's ratings add to the precision of their taste, and to precision × mean."""
-    means, covariances = alone.factors.tastes(profiles, scale_of(alone.figures))
-    precisions = np.linalg.inv(covariances)
-    return precisions - np.eye(means.shape[1]), (precisions @ means[..., None])[..., 0]
+    factors, width = alone.factors, alone.factors.design.shape[1]
+    grams, pulls = _sums(alone, profiles, rows[:-1], width)
+    loadings = np.arange(1, width)
+    grams[:, loadings, loadings] += (
+        profiles.matrix(np.ones(len(profiles.items))) @ factors.variances
+    )
+    known = np.column_stack([np.ones(len(features)), features])
+    pulls -= np.einsum("ntk,nk->nt", grams[:, :, width:], known)
+    return grams[:, :, :width] / factors.error, pulls / factors.error
 
 
 def _item_evidence(
     alone: FactorModel, by_item: Profiles, sides: Floats, doubts: Floats
 ) -> tuple[Floats, Floats]:
     """The same for each item's row. `doubts` are the covariances of the first of the `sides`."""
-    factors, raters = alone.factors, by_item.matrix(np.ones(len(by_item.values)))
-    grams = np.stack([raters @ (sides * column[:, None]) for column in sides.T], axis=1)
-    width = doubts.shape[1]
-    grams[:, :width, :width] += (raters @ doubts.reshape(-1, width**2)).reshape(-1, width, width)
-    deviations = standard(scale_of(alone.figures), by_item.values) - factors.mean
-    return grams / factors.error, by_item.matrix(deviations) @ sides / factors.error
+    (grams, pulls), width = _sums(alone, by_item, sides, sides.shape[1]), doubts.shape[1]
+    added = by_item.matrix(np.ones(len(by_item.items))) @ doubts.reshape(-1, width**2)
+    grams[:, :width, :width] += added.reshape(-1, width, width)
+    return grams / alone.factors.error, pulls / alone.factors.error
+
+
+def _sums(
+    alone: FactorModel, profiles: Profiles, sides: Floats, width: int
+) -> tuple[Floats, Floats]:
+    """Σ side sideᵀ and Σ side × rating over each profile, in their first `width` rows."""
+    rated = profiles.matrix(np.ones(len(profiles.items)))
+    grams = np.stack([rated @ (sides * column[:, None]) for column in sides.T[:width]], axis=1)
+    deviations = standard(scale_of(alone.figures), profiles.values) - alone.factors.mean
+    return grams, profiles.matrix(deviations) @ sides[:, :width]
 
 
 def _posterior(

@@ -18,7 +18,7 @@ from hushrec.partner.tastes.ratings import Informed
 Customers = Literal["all", "new"]
 Measure = Literal["ndcg10", "rmse"]
 
-_WEIGHTS = np.array([0, 0.1, 0.25, 0.5, 1, 1.6, 2.5], np.float32)
+_WEIGHTS = np.array([0, 0.05, 0.1, 0.25, 0.5, 1, 1.6, 2.5], np.float32)
 _NEW_SHARE, _HELD_SHARE = 0.3, 0.2
 _MOST_TESTED, _MOST_SCORES = 4_000, 200_000_000
 _DISCOUNTS = 1 / np.log2(np.arange(2, 12))
@@ -122,12 +122,19 @@ def _of_lists(
         own[batch.owners, batch.items] = -np.inf
         for row, weight in zip(quality, _WEIGHTS, strict=True):
             row[people] = ndcg10(top(own + weight * lifts, 10)[0], wanted)
+    # Hidden rows leave B knowing less than it will, and A knowing what came after them. That
+    # flatters the summaries of customers whom B knows, so those get the next smaller weight.
+    caution = int(customers == "all")
+
+    def chosen(part: Floats) -> int:
+        return max(int(part.sum(1).argmax()) - caution, 1)
+
     # Each half is judged at the weight that suits the other, so that choosing flatters nothing.
     judged = np.zeros(len(known))
     for half in (0, 1):
-        judged[half::2] = quality[1 + quality[1:, 1 - half :: 2].sum(1).argmax(), half::2]
+        judged[half::2] = quality[chosen(quality[:, 1 - half :: 2]), half::2]
     gain = Gain.in_mean(judged, quality[0], comparisons)
-    best = round(float(_WEIGHTS[quality.sum(1).argmax()]), 2)
+    best = round(float(_WEIGHTS[chosen(quality)]), 2)
     return Finding(
         customers=customers,
         measure="ndcg10",
