@@ -30,10 +30,10 @@ function card(item, reason) {
 }
 
 // A sync follows the clock and never a click, so that its time says nothing about purchases.
-async function sync(shownVersion) {
-  let version = shownVersion;
+let shownVersion;
+async function sync() {
   try {
-    version = (await device.sync({ attempts: 1 })).modelVersion;
+    const { modelVersion: version } = await device.sync({ attempts: 1 });
     const [sent, { periodEpsilon, allowedEpsilon }] = [await device.sent(), await device.budget()];
     const model = version
       ? `Model ${version}.`
@@ -41,12 +41,13 @@ async function sync(shownVersion) {
     const spent = `ε = ${periodEpsilon.toFixed(1)} of ${allowedEpsilon}`;
     find("#status").textContent = `${model} Reports sent: ${sent.length}. Privacy spent: ${spent}.`;
     if (version !== shownVersion) await show();
+    shownVersion = version;
   } catch (error) {
     find("#status").textContent = `No sync: ${error.message}. The lists work all the same.`;
   }
-  setTimeout(sync, 4000, version);
 }
 
 find("#forget").onclick = () => device.forget().then(show);
-if ((await device.catalogue()).length) await show();
 sync();
+setInterval(sync, 5000);
+if ((await device.catalogue()).length) await show();
