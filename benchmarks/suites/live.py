@@ -85,7 +85,7 @@ def years(users: int = 3_000, items: int = 1_000) -> Iterator[Row]:
 
 def traffic(items: int) -> Iterator[Row]:
     """Histories are long enough for a training to pay, and every device syncs daily."""
-    events = shop_events(10_000, items, events=200, years=0.09, new_items=0.01)
+    events = shop_events(6_000, items, events=200, years=0.09, new_items=0.01)
     found = hushrec.replay(events, sum="plain", visits=1, from_day=32)
     assert found.versions, "no training ran, so its traffic is not counted"
     yield Row(
@@ -99,5 +99,5 @@ def run(bench: Bench) -> Iterator[Row]:
     yield from dense(bench, hushrec.Ranking(), "ndcg10")
     yield from dense(bench, hushrec.Factors(), "rmse")
     yield from years()
-    for items in 10_000, 200_000:
+    for items in 10_000, 100_000:
         yield from traffic(items)

@@ -28,6 +28,7 @@ from hushrec.protocol.plan import DEFAULT_MIN_COHORT
 from hushrec.protocol.recommender import trends, versions
 from hushrec.protocol.recommender.evidence import Evidence
 from hushrec.protocol.recommender.training import Pace
+from hushrec.protocol.report_size import DEFAULT_REPORT_KB
 from hushrec.protocol.sums.registry import sum_named
 
 FIRST_SCORED_DAY = 30
@@ -116,7 +117,7 @@ def deployed(
     )
     life = default_lifetime_epsilon(devices) if lifetime_epsilon is None else lifetime_epsilon
     budget = Budget(given.budget.epsilon, lifetime_epsilon=life)
-    policy = replace(given.policy(order, events.scale), budget=budget)
+    policy = replace(given.policy(order, events.scale), budget=budget, report_kb=DEFAULT_REPORT_KB)
     kind = sum_named(given.sum_name)
     key = kind.deal(given.sharing, partial(watcher.advance, "Making keys", None))
     servers = LocalServers(events, policy, kind([key.public]), [key], THREADS)
