@@ -97,9 +97,9 @@ def test_on_every_sum_yesterdays_favourite_heads_the_list(cli, tmp_path, monkeyp
 
         key = dealt(sum)
         monkeypatch.setattr(sum_named(sum), "deal", lambda *_: key)
-    events = [(0, 0, 0), (0, 1, 1), (0, 2, 1), (0, 3, 1), (1, 4, 1)]
+    events = [(0, 0, 0), *((0, user, 1) for user in range(1, 10)), (1, 10, 1)]
     file = written(tmp_path / "e.csv", events)
-    printed = cli("replay", file, "--from-day", 1, "--epsilon", 5000, "--sum", sum, "--json")
+    printed = cli("replay", file, "--from-day", 1, "--epsilon", 10_000, "--sum", sum, "--json")
     assert json.loads(printed.out)["ndcg10"] == 1
 
 

@@ -56,6 +56,9 @@ def test_old_and_new_apps_share_each_round_from_the_middle_of_a_training(servers
         assert getattr(devices[2].deployment, name) != getattr(old, name)
     ended = servers.finish(devices)
     assert [(past.cohort, past.discarded) for past in ended.history] == [(4, None)] * 3
+    last = REPORT.decode([body for path, body, _ in servers.exchanges if path == "/v2/reports"][-1])
+    new_key = Unsealer(HelperFolder.read(servers.root / "helper").secret_key)
+    assert new_key.unseal(last.ticket.seal, b"hushrec/2 outer" + last.plan)
     twin = hushrec.simulate(hushrec.Factors(**SHORT), RATINGS, sum="plain", exact=True, seed=0)
     for user, device in zip(RATINGS.users, devices, strict=True):
         assert device.recommend().scores == pytest.approx(twin.recommend(user).scores)

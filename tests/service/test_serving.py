@@ -164,7 +164,7 @@ class TestBehindNginx:
         assert {"Secure", "HttpOnly"} <= set(signed.headers["set-cookie"].split("; "))
         pages = [proxied.client.get("/operator") for _ in range(2)]
         assert len({page.headers["upstream"] for page in pages}) == 2
-        assert all("None has begun" in page.text for page in pages)
+        assert all("No training has begun" in page.text for page in pages)
 
     def test_forwarded_addresses_count_only_from_the_proxy(self, proxied):
         claimed = {"X-Forwarded-For": "192.0.2.1", "X-Forwarded-Proto": "http"}

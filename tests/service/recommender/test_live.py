@@ -71,7 +71,8 @@ def test_a_pulse_waits_for_a_helper_that_is_down(app):
     app.servers.stop("helper")
     with suppress(Refusal):
         app.servers.tick(DAY)
-    assert "the pulse has closed, and its sum is not open yet" in app.status.waiting
+    assert app.status.pulse.closing
+    assert "no round can finish until the helper works" in app.status.waiting
     app.servers.start("helper")
     app.servers.tick()
     assert (app.cohorts, app.status.pulse.phase) == ([4], "open")

@@ -184,11 +184,13 @@ class DeviceReporter:
 
     def _credential(self, task: Task) -> Credential:
         plan = task.round.plan
+        # A new deployment file can pin another key in the middle of a plan.
+        purpose = plan.digest + task.secure_sum.key_digest
         with self._store.transaction() as records:
-            digest, credential = _CREDENTIALS.get(records, plan.track) or (b"", None)
-            if digest != plan.digest or not credential:
+            made_for, credential = _CREDENTIALS.get(records, plan.track) or (b"", None)
+            if made_for != purpose or not credential:
                 credential = new_credential(plan, task.secure_sum)
-                _CREDENTIALS.put(records, (plan.digest, credential), plan.track)
+                _CREDENTIALS.put(records, (purpose, credential), plan.track)
         return credential
 
     def _rehearse(self, task: Task, now: Moment) -> None:
