@@ -1,15 +1,17 @@
 from copy import deepcopy
 
+import msgspec
 import numpy as np
 import pytest
 from msgspec.structs import replace
 from roles import MU, SEALED, World, cause_of, with_random_vector
 
 from hushrec.crypto import pine
+from hushrec.errors import FormatError
 from hushrec.protocol.device.attendance import Attendance
 from hushrec.protocol.ledger import DAY, Budget, Moment
 from hushrec.protocol.messages import Ticket
-from hushrec.protocol.plan import Round, Turn
+from hushrec.protocol.plan import Round, Turn, read_plan
 from hushrec.protocol.recommender import versions
 from hushrec.protocol.recommender.records import spending
 from hushrec.protocol.recommender.trainings import TOTALS
@@ -36,6 +38,15 @@ def test_the_helper_repeats_its_answer_only_for_the_same_set(sum):
         release_of(world, [0, 1, 2, 3], Turn(0, 0, 50)),
     ):
         assert cause_of(world.helper.release, other) == Cause.ALREADY_RELEASED
+
+
+def test_a_plan_whose_step_another_decoder_could_read_differently_is_refused():
+    kind, version, plan = msgspec.msgpack.decode(World().plan.encoded)
+    plan["steps"][0]["shar??"] = 1e-6
+    # JavaScript's MessagePack takes this overlong UTF-8 for "share", and so would pay far less.
+    encoded = msgspec.msgpack.encode([kind, version, plan]).replace(b"shar??", b"shar\xc1\xa5")
+    with pytest.raises(FormatError, match="malformed plan"):
+        read_plan(encoded)
 
 
 @sealed

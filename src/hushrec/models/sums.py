@@ -14,7 +14,8 @@ VOICES = "voices"
 _CLEAR = 4  # deviations, which noise alone passes once in 30,000 times
 
 
-class Step(msgspec.Struct, frozen=True, kw_only=True):
+# A field that the helper skipped could be one that another decoder takes for `share`.
+class Step(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """One sum. Each device's vector is `rows` × `width` values, row by row, then `tail` more.
 
     A vector longer than `bound` (Euclidean norm) is scaled down to it. Values are then cut
