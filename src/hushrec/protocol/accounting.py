@@ -43,5 +43,10 @@ def _boundary(holds: Callable[[float], bool], high: float) -> float:
 
 
 def best_guess(epsilon: float, delta: float = DEFAULT_DELTA) -> float:
-    """How often the best test tells two equally likely versions of a person apart: Φ(μ/2)."""
+    """How often the best test tells two equally likely neighbouring inputs apart: Φ(μ/2)."""
     return (1 + math.erf(mu_of(epsilon, delta) / math.sqrt(8))) / 2
+
+
+def best_guess_of_fact(epsilon: float, delta: float = DEFAULT_DELTA) -> float:
+    """The same for any two histories of a person. Each is within μ of none, so it is Φ(μ)."""
+    return (1 + math.erf(mu_of(epsilon, delta) / math.sqrt(2))) / 2

@@ -72,9 +72,10 @@ def test_the_advised_epsilon_protects_and_wins_beyond_its_margin_in_every_run(pa
     page = page_of(QUICK, {"epsilon": curve(*runs)})
     assert said in page
     assert (
-        "100 Next to nothing guessed right up to 100 times in 100 Ratings are missed by 10.0%"
-        in page
+        "100 Next to nothing having ratings is guessed right up to 100 times in 100, "
+        "and one fact up to 100 Ratings are missed by 10.0%" in page
     )
+    assert "up to 82 times in 100, and one fact up to 97" in page
 
 
 def test_a_handful_of_people_give_no_verdict(page_of):
@@ -87,6 +88,7 @@ def test_a_handful_of_people_give_no_verdict(page_of):
     [
         (QUICK, {}, ["one of the two servers is honest", "82 times"], ["no noise. What", "Two"]),
         (QUICK, {}, ["sum proved", "whose proof failed", "cannot outweigh"], ["opener"]),
+        (QUICK, {}, ["if both were honest", "an item, that is up to 97 times"], ["either was"]),
         (QUICK, {"sum": "masks"}, ["server or device can skew"], ["whose proof"]),
         (QUICK, {"sum": "paillier"}, ["Both servers follow"], ["one of the two", "share a device"]),
         (

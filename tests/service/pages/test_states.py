@@ -46,6 +46,16 @@ def test_the_first_list_needs_no_model_and_gives_tags_as_reasons(tmp_path, monke
         assert page.count("because") == 1
 
 
+def test_the_jukebox_tells_that_one_fact_is_easier_to_guess_than_having_ratings(
+    tmp_path, monkeypatch
+):
+    servers = Servers.made(tmp_path, monkeypatch, replace(POLICY, budget=Budget()))
+    with enrolled(servers, tmp_path, ["u0"])[0] as device:
+        page = words("jukebox.html", **JukeboxPage(device).values("", 1))
+    assert re.search("any ratings at all.* 82 times in 100.* title, that is up to 97 and 100", page)
+    assert "can also tell that you removed something" in page
+
+
 def test_the_operator_is_told_which_key_holders_are_awaited(tmp_path, monkeypatch):
     holders = {"sum": "threshold-elgamal", "sharing": Sharing(holders=3, needed=2)}
     servers = Servers.made(tmp_path, monkeypatch, **holders)

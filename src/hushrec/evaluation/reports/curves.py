@@ -9,6 +9,7 @@ from hushrec.evaluation.metrics import Evaluation
 from hushrec.evaluation.reports.charts import Chart, Series
 from hushrec.evaluation.reports.protection import Protection
 from hushrec.margins import Gain, Verdict
+from hushrec.protocol.accounting import best_guess_of_fact
 
 EPSILONS = (0.5, 1, 2, 5, 10, 20, 50)
 EPSILON_LABEL = "ε (smaller is more private)"
@@ -93,6 +94,10 @@ class Trade(Protection):
     """One ε, with what it protects and what it costs."""
 
     point: Point
+
+    @property
+    def fact_guess(self) -> float:
+        return best_guess_of_fact(self.epsilon, self.delta)
 
     @property
     def helps(self) -> bool:

@@ -26,7 +26,7 @@ from hushrec.evaluation.simulation.conditions import Conditions
 from hushrec.evaluation.trial import Trial, Watcher
 from hushrec.models.learner import Learner
 from hushrec.models.method import settings_of
-from hushrec.protocol.accounting import best_guess
+from hushrec.protocol.accounting import best_guess, best_guess_of_fact
 from hushrec.protocol.sums.registry import sum_named
 from hushrec.service.pages import render
 
@@ -85,6 +85,7 @@ def write_report(
         settings=settings_of(trial.model.learner),
         notes=trial.notes,
         guess=run.epsilon and best_guess(max(run.epsilon, 0.01), given.delta),
+        fact_guess=run.epsilon and best_guess_of_fact(max(run.epsilon, 0.01), given.delta),
         curves=curves,
         trades=trades,
         advised=smallest_helpful(trades),

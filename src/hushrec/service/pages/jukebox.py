@@ -12,7 +12,7 @@ from hushrec.data.scale import Scale, checked_value
 from hushrec.device.device import Device
 from hushrec.errors import HushrecError, InputError
 from hushrec.models.history import Event
-from hushrec.protocol.accounting import best_guess
+from hushrec.protocol.accounting import best_guess, best_guess_of_fact
 from hushrec.service.pages import Outcome
 from hushrec.service.pages.search import TitleSearch
 from hushrec.service.pages.syncing import Syncing
@@ -79,6 +79,8 @@ class JukeboxPage:
             "spent": device.budget(),
             "period_guess": best_guess(budget.epsilon, budget.delta),
             "life_guess": best_guess(budget.lifetime_epsilon, budget.delta),
+            "period_fact_guess": best_guess_of_fact(budget.epsilon, budget.delta),
+            "life_fact_guess": best_guess_of_fact(budget.lifetime_epsilon, budget.delta),
             "sent": device.sent(),
             "traffic": traffic,
         }
