@@ -59,6 +59,12 @@ def test_keys_are_owner_only_and_never_overwritten(cli, folders):
     ("arguments", "cause"),
     [
         ("init recommender other --url http://example.org", "needs TLS"),
+        ("init recommender other --database mysql://localhost/shop", "postgresql://user@host"),
+        (
+            "init helper other --recommender rec/public.toml "
+            "--database postgresql://db.example.org/shop?sslmode=disable",
+            "needs verified TLS",
+        ),
         ("init helper other --recommender helper/public.toml", "not the file that is needed"),
         ("init deployment rec --helper helper/public.toml --devices 500", "--scale LOW HIGH"),
         ("init deployment rec --helper helper/public.toml --devices 5 --kind plays", "100 devices"),
@@ -69,6 +75,7 @@ def test_keys_are_owner_only_and_never_overwritten(cli, folders):
 def test_set_up_mistakes_name_their_cause(cli, folders, monkeypatch, arguments, cause):
     monkeypatch.setattr("hushrec.cli.deploying.start_serving", lambda: None)
     assert cause in cli(*arguments.split(), status=2).err
+    assert not (folders / "other").exists()
 
 
 def test_clients_refuse_plain_http_beyond_loopback():

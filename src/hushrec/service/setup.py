@@ -38,6 +38,7 @@ def default_epsilon(devices: int) -> float:
 
 def init_recommender(folder: Path, address: Address, database: str = "state.db") -> None:
     Link(address).close()
+    _check_database(database)
     secrets = RecommenderSecrets(os.urandom(32), os.urandom(32), new_token())
     operator, backend = new_token(), new_token()
     config = RecommenderConfig(
@@ -71,6 +72,7 @@ def init_helper(
     database: str = "state.db",
 ) -> None:
     Link(address).close()
+    _check_database(database)
     check_setting("the minimum cohort", min_cohort, 1, MAX_COHORT)
     trusted, kind = read_document(recommender, RecommenderPublic), sum_named(sum)
     if kind.shared:
@@ -164,6 +166,16 @@ def init_deployment(
         secret={folders.DEPLOYMENT: document_bytes(deployment, "Ship this file inside the app.")},
         public={folders.PINNED_HELPER: document_bytes(helper_public, "Who opens the sums.")},
     )
+
+
+def _check_database(database: str) -> None:
+    if "://" in database:
+        from hushrec.service.local import require_server_extra
+
+        require_server_extra()
+        from hushrec.service.postgres import connection_settings
+
+        connection_settings(database)
 
 
 def write_folder(folder: Path, secret: Mapping[str, bytes], public: Mapping[str, bytes]) -> None:
