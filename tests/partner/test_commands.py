@@ -187,6 +187,22 @@ def test_evaluate_keeps_7_and_007_apart_in_six_ratings(cli):
     assert json.loads(cli("partner", "evaluate", clean, clean, "--json").out)["shared_users"] == 3
 
 
+def test_evaluate_reads_the_test_rows_in_their_own_encoding(cli, tmp_path):
+    clean, test = FIXTURES / "inputs" / "clean.csv", tmp_path / "test.csv"
+    test.write_text(clean.read_text("utf-8"), "utf-16-le")
+    command = ["partner", "evaluate", clean, clean, "--json", "--test"]
+    expected = json.loads(cli(*command, clean).out)
+    found = json.loads(cli(*command, test, "--test-encoding", "utf-16-le").out)
+    assert found["rmse_alone"] == expected["rmse_alone"]
+
+
+@pytest.mark.parametrize("command", ["serve", "recommend"])
+def test_commands_without_test_rows_offer_no_encoding_for_them(cli, command):
+    offered = cli("partner", command, "--help").out
+    assert "--encoding" in offered
+    assert "--test-encoding" not in offered
+
+
 def test_the_command_line_offers_every_scheme():
     assert get_args(SchemeName) == tuple(SCHEMES)
 

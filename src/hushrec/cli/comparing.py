@@ -9,9 +9,9 @@ from typer import Option
 from hushrec.cli.options import (
     AsJson,
     RatingsFile,
-    Reading,
     Settings,
     Simulating,
+    SplitReading,
     command_group,
     grouped,
 )
@@ -56,7 +56,7 @@ def compare(
         Path | None, Option(metavar="FILE", help="Test rows, in place of folds.")
     ] = None,
     comparing: Comparing,
-    reading: Reading,
+    reading: SplitReading,
     csv: Annotated[
         Path | None, Option(metavar="FILE", help="Also write every figure here.")
     ] = None,

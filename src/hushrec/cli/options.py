@@ -155,7 +155,6 @@ class ColumnOptions(FileOptions):
 class Reading(ColumnOptions):
     scale: ScaleOption = None
     kind: KindOption = None
-    test_encoding: OtherEncoding = None
     titles: Annotated[Path | None, Option(metavar="FILE", help="Item ids and titles.")] = None
     items: Annotated[
         Path | None, Option(metavar="FILE", help="A catalogue: id, title, tags, added.")
@@ -172,6 +171,13 @@ class Reading(ColumnOptions):
         from hushrec.data.reading import read_ratings
 
         return read_ratings(file, **self.options())
+
+
+@dataclass
+class SplitReading(Reading):
+    """For the commands that take --test."""
+
+    test_encoding: OtherEncoding = None
 
     def read_split(self, file: Path, test: Path) -> "tuple[Ratings, Ratings]":
         from hushrec.data.reading import read_split

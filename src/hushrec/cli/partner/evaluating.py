@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from hushrec.cli.options import AsJson, KeyBits, Reading, Seed, command_group, grouped
+from hushrec.cli.options import AsJson, KeyBits, Seed, SplitReading, command_group, grouped
 from hushrec.cli.output import note, print_json, print_table, say, size, watching
 from hushrec.cli.partner.options import FoldCase, Neighbours, TheScheme
 from hushrec.cli.results import ReportFile
@@ -38,7 +38,7 @@ def evaluate(
     key_bits: KeyBits = 3072,
     fold_case: FoldCase = False,
     seed: Seed = 0,
-    reading: Reading,
+    reading: SplitReading,
     report: ReportFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -53,7 +53,8 @@ def evaluate(
         for text in ratings.notes:
             note(f"{side}: {text}")
     if test:
-        held = replace(reading, kind=reading.kind or at_b.kind).read(test)
+        encoding = reading.test_encoding or reading.encoding
+        held = replace(reading, kind=reading.kind or at_b.kind, encoding=encoding).read(test)
     else:
         at_b, held = at_b.split(random_state=seed)
     given = Partnership(
