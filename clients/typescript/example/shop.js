@@ -14,7 +14,12 @@ async function show() {
   const [listed, reasons] = [await device.catalogue(items), await device.explain(items)];
   const bought = await device.catalogue(Object.keys(await device.ratings()));
   const titles = new Map(bought.map((item) => [item.id, item.title]));
-  find("#list").replaceChildren(...listed.map((item) => card(item, titles.get(reasons[item.id]))));
+  // Purchases that are alike stand in for each other, so that `explain` names none. Tags then do.
+  const tags = new Set(bought.flatMap((item) => item.tags));
+  const reason = (item) =>
+    titles.get(reasons[item.id]) ??
+    item.tags.filter((tag) => tags.has(tag)).map((tag) => `from ${tag}`)[0];
+  find("#list").replaceChildren(...listed.map((item) => card(item, reason(item))));
   find("#bought").textContent = [...titles.values()].join(", ") || "Nothing yet.";
 }
 

@@ -270,5 +270,8 @@ test("the example shop reports, and its list follows a purchase", async () => {
   const title = await page.locator("li b").first().innerText();
   await page.getByRole("button", { name: "Buy" }).first().click();
   await page.getByText(`Because you bought ${title}`).first().waitFor();
+  // The first item now has the same tags, so neither purchase alone lifts a third.
+  await page.getByRole("button", { name: "Buy" }).first().click();
+  await page.getByText("Because you bought from brand").first().waitFor();
   expect(await page.locator("li b").allInnerTexts()).not.toContain(title);
 });
