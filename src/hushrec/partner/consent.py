@@ -89,7 +89,7 @@ def worth_lines(worth: Worth, partner: str) -> list[str]:
     for each in worth.findings:
         what = "lists (nDCG@10)" if each.measure == "ndcg10" else "ratings (RMSE)"
         lines.append(
-            f"- {what}, {each.customers} shared customers: {each.alone:.4f} alone, better by "
+            f"- {what}, {each.customers} shared customers: {each.alone:.4f} alone, a gain of "
             f"{each.gain} on {each.tested:,}; {'used' if each.weight else 'not used'}."
         )
     return lines

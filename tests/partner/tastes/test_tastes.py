@@ -134,6 +134,7 @@ def test_b_measures_once_and_marks_what_the_partner_helped_with(planted):
     for _ in range(2):
         assert partners.predict("u7", ["i1"], "tastes")[1].tolist() == [Source.PARTNER]
     assert partners.log("B").count("Verdict: gain") == 1
+    assert "alone, a gain of +" in partners.log("B")
 
 
 def test_purchases_have_lists_but_no_ratings_and_no_slides(companies, key):

@@ -140,9 +140,7 @@ def match(
             {"customers": customers, "shared_users": shared, "named": bool(roster.customers)}
         )
     elif roster.customers:
-        say(
-            f"Matched {shared:,} customers. Next: `hushrec partner recommend FILE --out lists.csv`."
-        )
+        say(f"Matched {shared:,} customers. Next: `hushrec partner gain FILE`.")
     else:
         say(f"Shared customers: {shared:,}. Nobody was named.")
 
