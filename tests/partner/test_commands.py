@@ -179,7 +179,9 @@ def test_evaluate(cli, tmp_path, scheme):
         work = result["operations"]
         assert [work[name] for name in ("encryptions", "products", "powers")] == counts[scheme]
         assert work["max_difference"] < 1e-4 < result["similarities"]["max_gap"]
-    assert "pooled in the clear" in cli(*command).out
+    shown = cli(*command).out
+    assert "pooled in the clear" in shown
+    assert "; against B alone, " in shown
 
 
 def test_evaluate_keeps_7_and_007_apart_in_six_ratings(cli):

@@ -105,7 +105,7 @@ def _show(result: "PartnerEvaluation") -> None:
         print_table(figures, ("", "RMSE", "MAE", "nDCG@10"))
         for each in (each for each in result.comparisons if each.customers == customers):
             name = "Lists" if each.measure == "ndcg10" else "Ratings"
-            say(f"{name}: {each.gain.verdict}; better than B alone by {each.gain}.")
+            say(f"{name}: {each.gain.verdict}; against B alone, {each.gain}.")
         errors = result.compared(customers, "rmse")
         if errors and errors.gain.verdict == "gain" and (part := result.recovered(customers)):
             say(f"{result.scheme} closes {part:.0%} of the gap between B alone and pooled data.")
