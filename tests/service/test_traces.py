@@ -23,8 +23,16 @@ def contents(*folders):
 
 
 def found(secrets, copy):
-    """By either end, since a database may split a value between pages."""
-    return [each for each in secrets if bytes(each[:16]) in copy or bytes(each[-16:]) in copy]
+    """By either end, since a database may split a value between pages.
+
+    A few small numbers stand in any database by chance, so an end needs some variety to count.
+    """
+
+    def ends(secret):
+        size = 32 if len(secret) >= 64 else 16
+        return [end for end in (bytes(secret[:size]), bytes(secret[-size:])) if len(set(end)) > 5]
+
+    return [each for each in secrets if any(end in copy for end in ends(each))]
 
 
 def plan_secrets(servers, track="training"):
@@ -83,7 +91,8 @@ def test_nothing_is_left_that_opens(name, database, tmp_path, monkeypatch, reque
     assert not found(keys, copy)
     assert not found([report.vector[-64:] for report in reports], copy)
     # Totals, the recommender's noise and its blinding are stored only under the erased key.
-    assert not found([each for each in hidden if len(set(each[-16:])) > 4], copy)
+    assert not found(hidden, copy)
+    assert found(hidden, b"".join(hidden)), "the search can find them"
     assert not found([answer[-64:] for answer in sent("releases", 2)], copy)
     seals = [report.ticket.seal or report.ticket.nonce for report in reports]
     if database == "sqlite":
