@@ -17,12 +17,12 @@ from hushrec.protocol.ledger import DAY
 from hushrec.protocol.recommender import intake, items, live
 from hushrec.protocol.recommender.planning import Order
 from hushrec.protocol.refusals import Cause
+from hushrec.protocol.report_size import report_bytes
 from hushrec.protocol.shelves import change_name
 from hushrec.protocol.store import MemoryStore
 from hushrec.protocol.sums.proved import ProvedSum
 
 _DEPLOYED = ProvedSum([bytes(32)])
-_REPORT_OVERHEAD = 300
 _DAYS_BETWEEN_WEIGHINGS = 10
 
 
@@ -105,16 +105,16 @@ class LiveDeployment:
         training, own = self._recommender.training(round.plan.track), task.secure_sum
         assert training
         # Without cryptography, the bytes are those of the sum that a deployment has.
-        size = (own if own.hides else _DEPLOYED).vector_bytes(round) + _REPORT_OVERHEAD
+        size = report_bytes(round, own if own.hides else _DEPLOYED)
         for devices, vectors in spoken.blocks:
             self.traffic.moved(devices, size + self._last_state)
             if own.hides:
                 key = self._recommender.verification_key(round.plan)
                 held = self.visitors.credentials(task, devices)
                 reports = zip(map(str, devices.tolist()), task.reports(vectors, held), strict=True)
-                bundles = [intake.bundle(round, own, 0, reports, key)]
+                added = intake.bundle(round, own, 0, reports, key)
             else:
                 words = vectors.added(round).astype(round.word).data.cast("B")
-                bundles = [intake.Bundle(round.plan.digest, round.turn, 0, len(devices), words)]
-            for refusal in filter(None, self._recommender.accept(training, bundles)):
+                added = intake.Bundle(round.plan.digest, round.turn, 0, len(devices), words)
+            if refusal := self._recommender.accept(training, [added])[0]:
                 raise refusal
