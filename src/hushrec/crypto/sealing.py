@@ -6,8 +6,6 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 
 from hushrec.errors import FormatError, WrongKeyError
 
-SEAL_OVERHEAD = 48
-
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 
 

@@ -76,11 +76,6 @@ class FactorModel(KeyedModel[Any]):
         margins = dots(tastes[:, 1:], factors.loadings) + factors.biases + self._by_tags(tags)
         return self._tried(own, exposure) * liked(margins, factors.error)
 
-    def chances(self, profiles: Profiles, margins: Floats) -> Floats:
-        """The `scores`, for other predicted ratings less the person's mean."""
-        own = self.described(profiles)
-        return self._tried(own, self._items(own.traits)[1]) * liked(margins, self.factors.error)
-
     def similarities(self, item: int) -> Floats:
         return self.alike(item, slice(None))
 
